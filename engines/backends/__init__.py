@@ -1,0 +1,1 @@
+"""Implementations of the fused operations that model recipes are written in."""

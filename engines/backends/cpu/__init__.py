@@ -1,0 +1,1 @@
+"""Vector kernels written in Python and compiled by Numba for the processor at hand."""

@@ -1,0 +1,63 @@
+"""Records a pass once, then replays it on a team of threads with no Python between the layers."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from engines.backends.cpu.attention import ATTEND_KERNEL, append_kernel
+from engines.backends.cpu.compiler import Compiler
+from engines.backends.cpu.inputs import INPUTS_KERNEL
+from engines.backends.cpu.instructions import instruction_set
+from engines.backends.cpu.product import product_kernel
+from engines.backends.cpu.program import BufferPool, Program
+from engines.backends.cpu.recorder import AddressedCache, Recorder
+from engines.backends.cpu.team import WORK_KERNEL, Team
+from engines.backends.operations import Forward, Pass
+from engines.formats.encodings import PANEL_ROWS, Encoding
+from engines.formats.packed import Floats, PackedMatrix
+from engines.task import Task
+
+
+class CpuBackend:
+    def __init__(
+        self, encodings: Iterable[Encoding], cache: Encoding, threads: int, kernel_folder: Path, task: Task
+    ) -> None:
+        """Ready for weights of the given `encodings`, with keys and values stored as `cache`."""
+        products = [product_kernel(name) for name in sorted({cache.name, *(encoding.name for encoding in encodings)})]
+        self._compiler = Compiler(kernel_folder)
+        self._compiler.build([WORK_KERNEL, INPUTS_KERNEL, append_kernel(cache.name), ATTEND_KERNEL, *products], task)
+        self._cache_encoding = cache
+        self._team = Team(threads, self._compiler.address(WORK_KERNEL))
+        self._pool = BufferPool()
+        self.name = f"cpu ({instruction_set().name})"
+
+    def matrix(self, packed: PackedMatrix) -> PackedMatrix:
+        return packed
+
+    def vector(self, values: Floats) -> Floats:
+        return np.pad(values, (0, -len(values) % PANEL_ROWS))
+
+    def key_value_cache(self, key_heads: int, head_size: int, context: int) -> AddressedCache:
+        return AddressedCache(key_heads, head_size, context, self._cache_encoding)
+
+    def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
+        program = Program(self._team.size)
+        recorder = Recorder(program, self._compiler, self._pool)
+        start = recorder.floats(tokens, width)
+        first, result, jobs = start.floats(), forward(recorder, start).floats(), program.job_table()
+        self._team.reserve_scratch(program.scratch_bytes)
+
+        def run(hidden: Floats, position: int, task: Task) -> Floats:
+            first[:] = hidden
+            program.position[0] = position
+            for update in program.before_run:
+                update(position)
+            self._team.run(jobs, task.stop_flag)
+            task.check()
+            return result
+
+        return run
+
+    def close(self) -> None:
+        self._team.close()

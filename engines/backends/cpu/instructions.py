@@ -1,0 +1,120 @@
+"""All that differs between processors: vector width, the four-byte dot product, and float16."""
+
+import platform
+from dataclasses import dataclass
+from functools import cache
+
+from llvmlite import ir
+from numba.core.registry import cpu_target
+
+from engines.backends.cpu.emitter import F16, F32, I8, I16, I32, Value
+
+LARGEST_FLOAT16 = 65504.0
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The outputs that are summed in registers at once. One that outgrows the registers halves the rate."""
+
+    tokens: int
+    vectors: int  # of rows
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str
+    lanes: int  # 32-bit lanes in a register
+    integer_tiles: tuple[Tile, ...]  # most tokens first, ending with one
+    float_tiles: tuple[Tile, ...]
+    has_byte_dot: bool = False  # one instruction adds four byte products to a 32-bit sum
+
+    @property
+    def floats(self) -> ir.VectorType:
+        return ir.VectorType(F32, self.lanes)
+
+    @property
+    def words(self) -> ir.VectorType:
+        return ir.VectorType(I32, self.lanes)
+
+    def pin(self, value: Value) -> Value:
+        """Have `value` computed here, in a register. Left alone, LLVM reorders a tile until it spills."""
+        if self.name == "portable":
+            return value
+        nothing = ir.FunctionType(value.kind, [value.kind])
+        return Value(value.code, value.code.builder.asm(nothing, "", "=v,0", [value.raw], side_effect=True))
+
+    def add_byte_dots(self, sums: Value, unsigned: Value, signed: Value) -> Value:
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * self.lanes}"
+        return sums.code.call(name, self.words, sums, unsigned.view(I8), signed.view(I8))
+
+    def byte_pair_products(self, unsigned: Value, signed: Value) -> Value:
+        """16-bit sums of two neighbouring byte products. The caller keeps them from overflowing."""
+        if self.name == "avx2":
+            kind = ir.VectorType(I16, 2 * self.lanes)
+            return unsigned.code.call("llvm.x86.avx2.pmadd.ub.sw", kind, unsigned.view(I8), signed.view(I8))
+        left, right = unsigned.view(I16), signed.view(I16)
+        return (left & 0xFF) * (right << 8).shift_signed(8) + (left >> 8) * right.shift_signed(8)
+
+    def widen_pairs(self, pairs: Value, factor: int) -> Value:
+        """32-bit sums of two neighbouring 16-bit numbers, times `factor`."""
+        if self.name == "avx2":
+            return pairs.code.call("llvm.x86.avx2.pmadd.wd", self.words, pairs, pairs.like(factor))
+        words = pairs.view(I32)
+        return ((words << 16).shift_signed(16) + words.shift_signed(16)) * factor
+
+
+_FLOAT_TILES_16_REGISTERS = (Tile(6, 2), Tile(3, 4), Tile(2, 4), Tile(1, 8))
+AVX512_VNNI = InstructionSet(
+    "avx512vnni",
+    lanes=16,
+    integer_tiles=(Tile(4, 2), Tile(2, 4), Tile(1, 4)),
+    float_tiles=(Tile(6, 4), Tile(3, 4), Tile(2, 4), Tile(1, 4)),
+    has_byte_dot=True,
+)
+AVX2 = InstructionSet("avx2", 8, (Tile(4, 2), Tile(2, 2), Tile(1, 4)), _FLOAT_TILES_16_REGISTERS)
+PORTABLE = InstructionSet("portable", 4, (Tile(2, 4), Tile(1, 4)), _FLOAT_TILES_16_REGISTERS)
+
+
+@cache
+def _features() -> frozenset[str]:
+    """What Numba compiles for: the host, unless NUMBA_CPU_NAME and NUMBA_CPU_FEATURES ask for less."""
+    _triple, _name, features = cpu_target.target_context.codegen().magic_tuple()
+    return frozenset(feature[1:] for feature in features.split(",") if feature.startswith("+"))
+
+
+def instruction_set() -> InstructionSet:
+    if {"avx512vnni", "avx512bw"} <= _features():
+        return AVX512_VNNI
+    return AVX2 if "avx2" in _features() else PORTABLE
+
+
+def _converts_float16() -> bool:
+    """Elsewhere LLVM would call a helper library that a compiled kernel cannot reach."""
+    return "f16c" in _features() or platform.machine().lower() in ("arm64", "aarch64")
+
+
+def load_floats(address: Value, encoding: str, lanes: int) -> Value:
+    """Read `lanes` floats of the named encoding as float32."""
+    if encoding == "float32":
+        return address.load(ir.VectorType(F32, lanes))
+    stored = address.load(ir.VectorType(I16, lanes))
+    if encoding == "float16" and _converts_float16():
+        return stored.view(F16).convert("fpext", F32)
+    bits = stored.convert("zext", I32)
+    if encoding == "bfloat16":
+        return (bits << 16).view(F32)
+    # Move the fields to their float32 places; the product corrects the exponent's bias.
+    return ((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13).view(F32) * 2.0**112
+
+
+def store_float(address: Value, value: Value, encoding: str) -> None:
+    """Write one float32 as float32 or as float16, which saturates rather than becoming infinite."""
+    if encoding == "float16":
+        value = value.at_most(LARGEST_FLOAT16).at_least(-LARGEST_FLOAT16)
+        if _converts_float16():
+            value = value.convert("fptrunc", F16)
+        else:
+            bits = (value * 2.0**-112).view(I32)
+            nearest_even = ((bits & 0x7FFFFFFF) + 0xFFF + (bits >> 13 & 1)) >> 13
+            value = (bits >> 16 & 0x8000 | nearest_even).convert("trunc", I16)
+    address.store(value)

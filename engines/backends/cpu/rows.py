@@ -1,0 +1,101 @@
+"""Vector routines over one row of float32, whose length is padded to whole groups."""
+
+import math
+
+from numba import types
+
+from engines.backends.cpu.emitter import F32, I8, I32, Emitter, Value, Variable, routine
+from engines.backends.cpu.instructions import instruction_set, store_float
+from engines.backends.cpu.tiles import INPUT_GROUP_BYTES, INPUT_OFFSET_AT, INPUT_SCALE_AT, LARGEST_INPUT
+from engines.formats.encodings import GROUP_COLUMNS
+
+# Adding this rounds a small float32 to a whole number, which then lies in the low bits of the sum.
+_ROUNDER = 1.5 * 2.0**23
+_LN2_HIGH = 0.693145751953125  # few enough bits for its product with an exponent to be exact
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_SMALLEST_EXPONENT, _LARGEST_EXPONENT = -87.0, 88.0  # beyond these e**x is no normal float32
+_NEGLIGIBLE_SCORE = -60.0
+
+
+def _exp(x: Value) -> Value:
+    """e**x = 2**n * e**r with |r| <= ln(2) / 2, where seven Taylor terms reach float32's precision."""
+    x = x.at_least(_SMALLEST_EXPONENT).at_most(_LARGEST_EXPONENT)
+    rounded = x.multiply_add(1 / math.log(2), _ROUNDER)
+    n = rounded - _ROUNDER
+    r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
+    series = r.like(1 / math.factorial(7))
+    for power in reversed(range(7)):
+        series = series.multiply_add(r, 1 / math.factorial(power))
+    return series * ((rounded.view(I32) + 127) << 23).view(F32)
+
+
+@routine()
+def normalise(code: Emitter, row: Value, padded: Value, width: Value, weight: Value, epsilon: Value) -> None:
+    """RMS norm in place."""
+    floats, row, weight = instruction_set().floats, row.pointer(), weight.pointer()
+    squares = Variable(code.constant(floats, 0.0))
+    with code.loop(0, padded * 4, 4 * floats.count) as at:
+        x = (row + at).load(floats)
+        squares.set(x.multiply_add(x, squares.get()))
+    mean = squares.get().fold(Value.__add__) / width.convert("sitofp", F32) + epsilon
+    factor = mean.like(1.0) / code.call(f"llvm.sqrt.v{floats.count}f32", floats, mean)
+    with code.loop(0, padded * 4, 4 * floats.count) as at:
+        (row + at).store((row + at).load(floats) * factor * (weight + at).load(floats))
+
+
+@routine()
+def apply_gate(code: Emitter, row: Value, padded: Value, gate: Value) -> None:
+    """row *= silu(gate)"""
+    floats, row, gate = instruction_set().floats, row.pointer(), gate.pointer()
+    with code.loop(0, padded * 4, 4 * floats.count) as at:
+        g = (gate + at).load(floats)
+        (row + at).store((row + at).load(floats) * (g / (_exp(g * -1.0) + 1.0)))
+
+
+@routine()
+def quantise(code: Emitter, row: Value, padded: Value, zero: Value, out: Value) -> None:
+    """Write the row as the input groups that meet integer weights with this zero point."""
+    floats, row, out = instruction_set().floats, row.pointer(), out.pointer()
+    starts = range(0, GROUP_COLUMNS, floats.count)
+    with code.loop(0, padded // GROUP_COLUMNS) as group:
+        source, target = row + group * (4 * GROUP_COLUMNS), out + group * INPUT_GROUP_BYTES
+        parts = [(source + 4 * start).load(floats) for start in starts]
+        largest = code.constant(floats, 1e-30)  # keeps the inverse finite
+        for part in parts:
+            largest = largest.at_least((part.view(I32) & 0x7FFFFFFF).view(F32))
+        largest = largest.fold(Value.at_least)
+        inverse, total = largest.like(float(LARGEST_INPUT)) / largest, largest.like(0.0)
+        for start, part in zip(starts, parts, strict=True):
+            rounded = part.multiply_add(inverse, _ROUNDER)
+            (target + start).store(rounded.view(I32).convert("trunc", I8))
+            total += rounded - _ROUNDER
+        scale = largest.first_lane() * (1 / LARGEST_INPUT)
+        (target + INPUT_SCALE_AT).store(scale)
+        offset = total.fold(Value.__add__).first_lane() * (zero * -1).convert("sitofp", F32) * scale
+        (target + INPUT_OFFSET_AT).store(offset)
+
+
+@routine(types.float32)
+def exponentiate(code: Emitter, scores: Value, count: Value) -> Value:
+    """The first half of softmax: scores = e**(scores - max), in place. Returns their sum.
+
+    `count` is a whole number of vectors. Negligible weights become exactly 0, since products with
+    them would be subnormal numbers, which are a hundred times slower on some processors.
+    """
+    floats, scores = instruction_set().floats, scores.pointer()
+    largest = Variable(scores.load(floats))
+    with code.loop(0, count * 4, 4 * floats.count) as at:
+        largest.set(largest.get().at_least((scores + at).load(floats)))
+    peak = largest.get().fold(Value.at_least)
+    total = Variable(peak.like(0.0))
+    with code.loop(0, count * 4, 4 * floats.count) as at:
+        below_peak = (scores + at).load(floats) - peak
+        weight = (below_peak < _NEGLIGIBLE_SCORE).choose(peak.like(0.0), _exp(below_peak))
+        (scores + at).store(weight)
+        total.set(total.get() + weight)
+    return total.get().fold(Value.__add__).first_lane()
+
+
+@routine()
+def put(_code: Emitter, encoding: str, address: Value, value: Value) -> None:
+    store_float(address.pointer(), value, encoding)

@@ -1,0 +1,140 @@
+"""Threads that work through a pass's jobs without returning to Python.
+
+Jobs are claimed one at a time, in order, and a job may start once `after` jobs have finished. There is no
+barrier: a thread that is late or has lost its core holds nobody up unless it is in the middle of a job.
+Between passes the helpers sleep.
+"""
+
+import ctypes
+import platform
+import sys
+import threading
+from queue import SimpleQueue
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from engines.backends.cpu.emitter import I8, I32, I64, Emitter, Value, routine
+from engines.backends.cpu.kernels import SIGNATURE, Kernel, arguments, call_kernel, record_at
+from engines.formats.memory import address_of, allocate
+
+JOB = arguments("kernel arguments first last after")
+_CLAIMED, _FINISHED = 128, 256  # bytes into a run: each counter has a pair of cache lines to itself
+_RUN = np.dtype(
+    {
+        "names": ["jobs", "stop_flag", "give_way", "claimed", "finished"],
+        "formats": ["i8"] * 5,
+        "offsets": [0, 8, 16, _CLAIMED, _FINISHED],
+        "itemsize": _FINISHED + 128,
+    }
+)
+_JOB_BYTES = JOB.itemsize
+_SPINS_BEFORE_GIVING_WAY = 2000
+
+_NativeKernel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(SIGNATURE.args))  # calling it releases the GIL
+
+
+@routine(types.int64)
+def _read(code: Emitter, counter: Value) -> Value:
+    return Value(code, code.builder.load_atomic(code.builder.inttoptr(counter.raw, I64.as_pointer()), "acquire", 8))
+
+
+@routine(types.boolean)
+def _claim(code: Emitter, counter: Value, ticket: Value) -> Value:
+    pointer = code.builder.inttoptr(counter.raw, I64.as_pointer())
+    outcome = code.builder.cmpxchg(pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire")
+    return Value(code, code.builder.extract_value(outcome, 1))
+
+
+@routine()
+def _count(code: Emitter, counter: Value) -> None:
+    code.builder.atomic_rmw("add", code.builder.inttoptr(counter.raw, I64.as_pointer()), I64(1), "acq_rel")
+
+
+@routine(types.uint8)
+def _flag(code: Emitter, address: Value) -> Value:
+    return Value(code, code.builder.load_atomic(code.builder.inttoptr(address.raw, I8.as_pointer()), "monotonic", 1))
+
+
+@routine()
+def _pause(code: Emitter) -> None:
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        code.call("llvm.x86.sse2.pause", ir.VoidType())
+
+
+@routine()
+def _call(code: Emitter, function: Value) -> None:
+    code.builder.call(code.builder.inttoptr(function.raw, ir.FunctionType(I32, []).as_pointer()), [])
+
+
+def _work(address: int, must_finish: int, jobs: int, scratch: int) -> None:
+    """Return when all `jobs` are claimed and `must_finish` of them have finished."""
+    run = record_at(address, _RUN)
+    spins = 0
+    while True:
+        ticket = _read(address + _CLAIMED)
+        finished = _read(address + _FINISHED)
+        if ticket == jobs:
+            if finished >= must_finish:
+                return
+        else:
+            job = record_at(run.jobs + ticket * _JOB_BYTES, JOB)
+            if finished >= job.after:
+                if _claim(address + _CLAIMED, ticket):
+                    if not _flag(run.stop_flag):
+                        call_kernel(job.kernel, job.arguments, job.first, job.last, scratch)
+                    _count(address + _FINISHED)
+                    spins = 0
+                continue
+        spins += 1
+        if spins < _SPINS_BEFORE_GIVING_WAY:
+            _pause()
+        else:
+            _call(run.give_way)
+
+
+WORK_KERNEL = Kernel("work", _work)
+
+
+def _give_way_address() -> int:
+    function = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+class Team:
+    """The calling thread and `size - 1` helpers."""
+
+    def __init__(self, size: int, work_address: int) -> None:
+        self.size = size
+        self._work = _NativeKernel(work_address)
+        self._give_way = _give_way_address()
+        self._scratch = [allocate(0)] * size
+        self._inboxes: list[SimpleQueue[tuple[NDArray[np.void], NDArray[np.void]] | None]] = []
+        for member in range(1, size):
+            self._inboxes.append(SimpleQueue())
+            threading.Thread(target=self._help, args=(member,), name=f"kernels-{member}", daemon=True).start()
+
+    def reserve_scratch(self, size: int) -> None:
+        """Only between passes."""
+        if size > len(self._scratch[0]):
+            self._scratch = [allocate(size, huge_pages=False) for _ in self._scratch]
+
+    def run(self, jobs: NDArray[np.void], stop_flag: bytearray) -> None:
+        """Once the flag is set, the remaining jobs are skipped."""
+        run = np.zeros(1, _RUN)  # a new one each pass, so a helper that wakes late finds its own pass over
+        run["jobs"], run["give_way"] = address_of(jobs), self._give_way
+        run["stop_flag"] = address_of(np.frombuffer(stop_flag, np.uint8))
+        for inbox in self._inboxes:
+            inbox.put((run, jobs))
+        self._work(address_of(run), len(jobs), len(jobs), address_of(self._scratch[0]))
+
+    def close(self) -> None:
+        for inbox in self._inboxes:
+            inbox.put(None)
+
+    def _help(self, member: int) -> None:
+        while (order := self._inboxes[member - 1].get()) is not None:
+            run, jobs = order
+            self._work(address_of(run), 0, len(jobs), address_of(self._scratch[member]))

@@ -1,0 +1,25 @@
+"""Failures that are worded for the user."""
+
+import errno
+
+
+class LaminaError(Exception):
+    """Its message is one or two plain sentences: the cause, then the remedy."""
+
+
+class Cancelled(Exception):
+    """The user stopped the work."""
+
+
+def explain(error: BaseException) -> str:
+    """Word any failure for someone who will never read a traceback."""
+    if isinstance(error, LaminaError):
+        return str(error)
+    code = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or code == errno.ENOMEM:
+        return "The computer ran out of memory. Close other programs or choose a smaller model."
+    if code == errno.ENOSPC:
+        return "The disk is full. Free some space and try again."
+    if isinstance(error, OSError) and error.filename:
+        return f"Lamina cannot use {error.filename}: {error.strerror}. Check that it exists and is yours to use."
+    return f"Something unexpected went wrong ({type(error).__name__}). Try again; the log has the details."

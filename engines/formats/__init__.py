@@ -1,0 +1,1 @@
+"""Weight files: reading sources, the packed format, and shards on disk."""

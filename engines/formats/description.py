@@ -1,0 +1,51 @@
+"""Has transformers resolve a source's config, tokenizer and chat template, so that later runs need not."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer
+from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
+
+from engines.errors import LaminaError
+from engines.formats import source
+from engines.formats.index import TOKENIZER_FILE, Description
+
+# Some models end a turn with one of these and yet leave it out of their end tokens.
+_TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>")
+
+
+def resolve(folder: Path, target: Path) -> Description:
+    """Also writes the tokenizer into `target`."""
+    # transformers sees copies in plain UTF-8, and none of the code that a model may ship.
+    with tempfile.TemporaryDirectory(dir=target) as staging:
+        files: dict[str, Any] = {}
+        for name in source.description_files(source.files_in(folder)):
+            is_json = name.endswith(".json")
+            files[name] = source.read_json(folder / name) if is_json else source.read_text(folder / name)
+            Path(staging, name).write_text(json.dumps(files[name]) if is_json else files[name], encoding="utf-8")
+        try:
+            config = AutoConfig.from_pretrained(staging, trust_remote_code=False)
+            rotary = LlamaRotaryEmbedding(config)
+            tokenizer = AutoTokenizer.from_pretrained(staging, trust_remote_code=False)
+            vocabulary = tokenizer.backend_tokenizer.to_str()
+        except Exception as error:  # the libraries raise a dozen kinds, bare Exception among them
+            raise LaminaError(f"The model's config or tokenizer is not valid. {source.FRESH_COPY}") from error
+    (target / TOKENIZER_FILE).write_text(vocabulary, encoding="utf-8")
+
+    template = tokenizer.chat_template
+    template = template.get("default") if isinstance(template, dict) else template
+    added = tokenizer.get_added_vocab()
+    declared = [files[source.CONFIG_FILE], files.get("generation_config.json", {})]
+    ends = [*(fields.get("eos_token_id") for fields in declared), tokenizer.eos_token_id]
+    ends += [added[token] for token in _TURN_ENDS if token in added and token in (template or "")]
+    flat = [token for end in ends for token in (end if isinstance(end, list) else [end])]
+    return Description(
+        config=json.loads(config.to_json_string(use_diff=False)) | {"_name_or_path": ""},
+        rotary_frequencies=rotary.inv_freq.tolist(),
+        rotary_magnitude=float(rotary.attention_scaling),
+        chat_template=template,
+        special_tokens={name: text for name, text in tokenizer.special_tokens_map.items() if isinstance(text, str)},
+        end_tokens=sorted({token for token in flat if isinstance(token, int)}),
+    )

@@ -1,0 +1,71 @@
+"""The index of a prepared model: everything about it except the weights and the vocabulary."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from engines.formats.encodings import ENCODINGS, Encoding
+from engines.formats.qualities import QUALITIES
+from engines.formats.records import Damaged, read_record, write_record
+from engines.models.architecture import Architecture
+from engines.models.registry import describe
+
+FORMAT_VERSION = 1
+INDEX_FILE = "index.json"
+TOKENIZER_FILE = "tokenizer.json"
+REMEDY = "Add the model again."
+
+
+@dataclass(frozen=True)
+class Description:
+    """What transformers made of the source's config and tokenizer files."""
+
+    config: dict[str, Any]
+    rotary_frequencies: list[float]
+    rotary_magnitude: float
+    chat_template: str | None
+    special_tokens: dict[str, str]  # such as bos_token, for the template
+    end_tokens: list[int]
+
+
+@dataclass(frozen=True)
+class Index:
+    source: str  # the fingerprint of the files that it was made from
+    quality: str
+    description: Description
+    tensors: dict[str, dict[str, str]]  # name: encoding and shard
+    files: dict[str, int]  # name: bytes
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        return describe(self.description.config)
+
+    @property
+    def cache_encoding(self) -> Encoding:
+        return ENCODINGS[QUALITIES[self.quality].cache]
+
+    @property
+    def encodings(self) -> dict[str, Encoding]:
+        return {name: ENCODINGS[entry["encoding"]] for name, entry in self.tensors.items()}
+
+    def write(self, folder: Path) -> None:
+        write_record(folder / INDEX_FILE, FORMAT_VERSION, asdict(self))
+
+
+def draft_of(folder: Path) -> Path:
+    """Where a prepared model lies until it is complete."""
+    return folder.with_name(f"{folder.name}.partial")
+
+
+def read_index(folder: Path) -> Index:
+    """Raises Damaged unless every file of the model is there at its full length."""
+    fields = read_record(folder / INDEX_FILE, FORMAT_VERSION, REMEDY)
+    try:
+        index = Index(**fields | {"description": Description(**fields["description"])})
+    except (TypeError, KeyError) as error:
+        raise Damaged(folder / INDEX_FILE, REMEDY) from error
+    for name, size in index.files.items():
+        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+            raise Damaged(folder / name, REMEDY)
+    return index

@@ -1,0 +1,48 @@
+"""Reads an unquantised model's weights in blocks of rows."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from engines.errors import LaminaError
+from engines.formats.encodings import ENCODINGS, Encoding
+from engines.formats.packed import Floats, widen
+from engines.formats.source import FRESH_COPY
+from engines.formats.tensor_file import list_tensors
+from engines.layers.parts import Tensor
+
+_ENCODINGS = {"BF16": ENCODINGS["bfloat16"], "F16": ENCODINGS["float16"], "F32": ENCODINGS["float32"]}
+
+
+class SafetensorsReader:
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._stored = {name: stored for file in files for name, stored in list_tensors(file, FRESH_COPY).items()}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._stored
+
+    def encoding(self, tensor: Tensor) -> Encoding:
+        """Also checks that the tensor is there, in the shape that the recipe expects."""
+        stored = self._stored.get(tensor.name)
+        if stored is None:
+            raise LaminaError(f"The model's weights are incomplete: {tensor.name} is missing. {FRESH_COPY}")
+        if stored.dtype not in _ENCODINGS:
+            raise LaminaError(f"Lamina cannot read weights of type {stored.dtype}. Choose the unquantised model.")
+        if stored.shape != tensor.shape:
+            raise LaminaError(
+                f"The model's weights do not match its config.json: {tensor.name} has the shape "
+                f"{list(stored.shape)} instead of {list(tensor.shape)}. {FRESH_COPY}"
+            )
+        return _ENCODINGS[stored.dtype]
+
+    def read(self, tensor: Tensor, first: int, last: int) -> Floats:
+        """Rows `first` to `last` of a matrix, or those numbers of a vector."""
+        stored = self._stored[tensor.name]
+        row_bytes = stored.size // tensor.shape[0]
+        data = np.empty((last - first) * row_bytes, np.uint8)
+        stored.read_into(data, first * row_bytes)
+        values = widen(data, self.encoding(tensor)).reshape(-1, *tensor.shape[1:])
+        if not np.isfinite(values).all():
+            raise LaminaError(f"The model's weights are damaged: {tensor.name} holds invalid numbers. {FRESH_COPY}")
+        return values

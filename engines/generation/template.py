@@ -1,0 +1,77 @@
+"""Renders a model's own chat template as transformers does, without the seconds that importing it takes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from engines.errors import LaminaError
+from engines.protocol import Message
+
+_PROBE = "\ufdd1"  # a noncharacter, which no template writes by itself
+
+
+class _GenerationTag(Extension):
+    """{% generation %} marks the assistant's text for training, and changes nothing in the output."""
+
+    tags = {"generation"}  # noqa: RUF012 - Jinja declares it so
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    """Jinja's own filter escapes for HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+class ChatTemplate:
+    def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
+        )
+        environment.filters["tojson"] = _to_json
+        names = {"raise_exception": _refuse, "strftime_now": lambda pattern: datetime.now().strftime(pattern)}
+        try:
+            self._template = environment.from_string(source, globals={**special_tokens, **names})
+        except TemplateError as error:
+            raise _unusable(error) from error
+        self._takes_system = self._shows_system_text()
+
+    def render(self, messages: Sequence[Message]) -> str:
+        """Many templates refuse two turns of one role in a row, and some refuse or drop a system turn."""
+        if not self._takes_system:
+            messages = [Message("user", turn.content) if turn.role == "system" else turn for turn in messages]
+        merged = [
+            Message(role, "\n\n".join(turn.content for turn in turns))
+            for role, turns in groupby(messages, key=lambda turn: turn.role)
+        ]
+        try:
+            return self._render(merged)
+        except TemplateError as error:
+            raise _unusable(error) from error
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        turns = [vars(message) for message in messages]
+        return self._template.render(messages=turns, add_generation_prompt=True, tools=None, documents=None)
+
+    def _shows_system_text(self) -> bool:
+        try:
+            return _PROBE in self._render([Message("system", _PROBE), Message("user", "Hello")])
+        except TemplateError:
+            return False
+
+
+def _unusable(error: TemplateError) -> LaminaError:
+    return LaminaError(f"The model's chat template failed: {str(error)[:200].rstrip('.')}. Try another model.")

@@ -1,0 +1,1 @@
+"""Model families: each is a short recipe over the shared layers."""

@@ -1,0 +1,186 @@
+"""What clients and the engine say to each other: one JSON object a line. Standard library only.
+
+A request is answered by any number of Progress and Text events, and then by exactly one outcome.
+"""
+
+import json
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, get_args
+
+from engines.errors import LaminaError
+
+BACKENDS = ("auto", "cpu", "torch")
+MOST_THREADS = 1024
+MOST_TOP_LOGPROBS = 1000
+
+
+class Phase(StrEnum):
+    CONTACTING = "contacting"
+    WAITING = "waiting"  # for another Lamina process that is working on the same model
+    DOWNLOADING = "downloading"  # counts bytes
+    CHECKING = "checking"  # counts bytes
+    PREPARING = "preparing"  # counts weights
+    COMPILING = "compiling"  # counts kernels
+    LOADING = "loading"  # counts bytes
+    READING = "reading"  # counts prompt tokens
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str  # system, user or assistant
+    content: str
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 0.7  # 0 always takes the likeliest token
+    top_k: int = 40  # 0 keeps all
+    top_p: float = 0.95
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < math.inf:
+            raise LaminaError("The temperature must be 0 or more.")
+        if self.top_k < 0:
+            raise LaminaError("Top-k must be 0 (no limit) or more.")
+        if not 0 <= self.top_p <= 1:
+            raise LaminaError("Top-p must lie between 0 and 1.")
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Shard the model in the folder `source` into the folder `target`."""
+
+    source: str
+    weight_files: list[str]
+    fingerprint: str  # of the source, to be kept in the index
+    target: str
+    quality: str
+
+
+@dataclass(frozen=True)
+class Load:
+    folder: str
+    backend: str = "auto"
+    threads: int | None = None
+    context: int | None = None  # tokens; by default as many as the model and the memory allow
+    layers: str | None = None  # a layer plan such as "0-13,8-21"
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise LaminaError(f"There is no backend {self.backend!r}. Choose one of {', '.join(BACKENDS)}.")
+        if self.threads is not None and not 1 <= self.threads <= MOST_THREADS:
+            raise LaminaError(f"The number of threads must lie between 1 and {MOST_THREADS}.")
+
+
+@dataclass(frozen=True)
+class Generate:
+    prompt: list[Message] | str | list[int]  # a chat, plain text to continue, or token ids
+    sampling: Sampling = Sampling()
+    max_tokens: int | None = None
+    stop: list[str] = field(default_factory=list)
+    top_logprobs: int = 0
+    ignore_end: bool = False  # write on past end tokens, so that a benchmark gets the length it asks for
+
+    def __post_init__(self) -> None:
+        if self.max_tokens is not None and self.max_tokens < 1:
+            raise LaminaError("The longest reply must be at least 1 token.")
+        if not 0 <= self.top_logprobs <= MOST_TOP_LOGPROBS:
+            raise LaminaError(f"Ask for between 0 and {MOST_TOP_LOGPROBS} alternatives a token.")
+        if "" in self.stop:
+            raise LaminaError("A stop text cannot be empty.")
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """Stops the latest request, if it is still running. It has no outcome of its own."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: Phase
+    done: int = 0
+    total: int = 0  # 0 when unknown
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Prepared:
+    pass
+
+
+@dataclass(frozen=True)
+class Bill:
+    """Bytes of memory."""
+
+    weights: int
+    cache: int
+    working: int
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.working
+
+
+@dataclass(frozen=True)
+class Loaded:
+    backend: str
+    threads: int
+    context: int
+    vocabulary: int
+    plan: list[int]
+    bill: Bill  # with the context full
+
+
+@dataclass(frozen=True)
+class Alternative:
+    id: int
+    logprob: float
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    token_ids: list[int]  # without the end token
+    finish_reason: str  # stop or length
+    prompt_tokens: int
+    reused_tokens: int  # of the prompt, found in the cache
+    prompt_tokens_per_second: float  # counts only the tokens that had to be read
+    reply_tokens_per_second: float
+    top_logprobs: list[list[Alternative]]
+
+
+@dataclass(frozen=True)
+class Stopped:
+    pass
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+
+
+Request = Prepare | Load | Generate
+Update = Progress | Text
+Outcome = Prepared | Loaded | Reply | Stopped | Failed
+Packet = Request | Cancel | Update | Outcome
+
+_TYPES = {kind.__name__: kind for kind in (*get_args(Packet), Message, Sampling, Bill, Alternative)}
+
+
+def encode(packet: Packet) -> bytes:
+    return json.dumps(packet, default=lambda part: {"type": type(part).__name__, **vars(part)}).encode() + b"\n"
+
+
+def decode(line: bytes) -> Packet:
+    def build(fields: dict[str, Any]) -> Any:
+        return _TYPES[fields.pop("type")](**fields)
+
+    packet: Packet = json.loads(line, object_hook=build)
+    return packet

@@ -1,0 +1,1 @@
+"""Placing, loading and running a prepared model."""

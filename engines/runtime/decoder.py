@@ -1,0 +1,80 @@
+"""Walks a layer plan over a model's weights: tokens in, logits out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engines.backends.operations import Activations, Backend, Operations, Pass
+from engines.formats.packed import Floats, PackedMatrix
+from engines.layers.parts import Weights
+from engines.models.architecture import Architecture
+from engines.runtime.placement import PASS_TOKENS
+from engines.runtime.plan import Plan
+from engines.task import Task
+
+_KEPT_PASSES = 8
+
+
+@dataclass(frozen=True)
+class Model:
+    """Shared by any number of decoders, which take turns."""
+
+    architecture: Architecture
+    backend: Backend
+    weights: Weights
+    embedding: PackedMatrix
+
+
+class Decoder:
+    """One sequence of tokens and what the layers remember of it."""
+
+    def __init__(self, model: Model, plan: Plan, context: int) -> None:
+        self.model = model
+        self.context = context
+        self.tokens: list[int] = []
+        self._plan = plan
+        layers = model.architecture.layers
+        # State belongs to a position in the plan, so a repeated layer has a cache for each visit.
+        self._states = [layers[visit.layer].attention.new_state(model.backend, context) for visit in plan]
+        self._passes: dict[tuple[int, int], Pass] = {}  # the most recently used comes last
+
+    def feed(self, tokens: Sequence[int], task: Task, keep: int = 1) -> Floats:
+        """Read up to PASS_TOKENS tokens and return logits [keep, vocabulary] for the last `keep` of them.
+
+        The logits are valid until the model's next pass. If the task is stopped, none of the tokens count.
+        """
+        position, end = len(self.tokens), len(self.tokens) + len(tokens)
+        if not 1 <= keep <= len(tokens) <= PASS_TOKENS or end > self.context:
+            raise ValueError(f"Cannot feed {len(tokens)} tokens at {position}, keeping {keep}")
+        for state in self._states:
+            state.reserve(end)
+        logits = self._pass(len(tokens), keep)(self.model.embedding.unpack(np.array(tokens)), position, task)
+        self.tokens += tokens
+        return logits
+
+    def rewind(self, length: int) -> None:
+        """Forget all but the first `length` tokens, or more if some layer cannot stop there."""
+        length = min(length, len(self.tokens))
+        while (reached := min(state.rewind(length) for state in self._states)) < length:
+            length = reached
+        del self.tokens[length:]
+
+    def _pass(self, tokens: int, keep: int) -> Pass:
+        found = self._passes.pop((tokens, keep), None) or self.model.backend.build_pass(
+            lambda ops, hidden: self._forward(ops, hidden, tokens, keep), tokens, self.model.architecture.width
+        )
+        self._passes[tokens, keep] = found
+        if len(self._passes) > _KEPT_PASSES:
+            del self._passes[next(iter(self._passes))]
+        return found
+
+    def _forward(self, ops: Operations, hidden: Activations, tokens: int, keep: int) -> Activations:
+        architecture, weights = self.model.architecture, self.model.weights
+        for place, (visit, state) in enumerate(zip(self._plan, self._states, strict=True), start=1):
+            layer = architecture.layers[visit.layer]
+            # Nothing reads the last layer's output for tokens whose logits are not wanted.
+            wanted = keep if place == len(self._plan) else tokens
+            hidden = layer.attention(ops, weights, hidden, state, visit.scale, wanted)
+            hidden = layer.feed_forward(ops, weights, hidden, visit.scale)
+        return ops.project(hidden, architecture.final_norm.bind(weights), [architecture.head.bind(weights)])[0]

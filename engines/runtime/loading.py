@@ -1,0 +1,84 @@
+"""From a prepared folder to a model that is ready to talk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engines.backends.operations import Backend
+from engines.errors import LaminaError
+from engines.formats.encodings import ENCODINGS, Encoding
+from engines.formats.index import Index, read_index
+from engines.formats.packed import PackedMatrix
+from engines.formats.shards import read_tensors
+from engines.generation.vocabulary import Vocabulary, read_vocabulary
+from engines.layers.attention import ROTARY
+from engines.layers.rotary import Rotary
+from engines.protocol import Load, Loaded
+from engines.runtime.decoder import Decoder, Model
+from engines.runtime.hardware import measure_hardware
+from engines.runtime.placement import Fit, Placement, place
+from engines.runtime.plan import parse_plan
+from engines.task import Task
+from engines.units import readable_bytes
+
+
+@dataclass(frozen=True)
+class Session:
+    decoder: Decoder
+    vocabulary: Vocabulary
+    summary: Loaded
+
+    def close(self) -> None:
+        self.decoder.model.backend.close()
+
+
+def load(request: Load, kernel_folder: Path, task: Task) -> Session:
+    folder = Path(request.folder)
+    index, hardware = read_index(folder), measure_hardware()
+    architecture, cache = index.architecture, index.cache_encoding
+    plan = parse_plan(request.layers, len(architecture.layers))
+    held_as = dict.fromkeys(index.tensors, ENCODINGS["float32"]) if request.backend == "torch" else index.encodings
+    placement = place(architecture, held_as, cache, plan, hardware, request.context)
+    if placement.fit is Fit.TOO_BIG:
+        raise LaminaError(
+            f"This model needs {readable_bytes(placement.bill.total)} of memory, more than this computer can spare "
+            f"of its {readable_bytes(hardware.total_memory)}. Choose a smaller model, quality or context."
+        )
+    threads = request.threads or hardware.cores
+    vocabulary = read_vocabulary(folder, index.description)
+    backend = _open_backend(request.backend, index, cache, threads, kernel_folder, task)
+    try:
+        model = _read_model(folder, index, placement, backend, task)
+    except BaseException:
+        backend.close()
+        raise
+    layers = [visit.layer for visit in plan]
+    summary = Loaded(backend.name, threads, placement.context, architecture.vocabulary, layers, placement.bill)
+    return Session(Decoder(model, plan, placement.context), vocabulary, summary)
+
+
+def _open_backend(name: str, index: Index, cache: Encoding, threads: int, kernel_folder: Path, task: Task) -> Backend:
+    if name == "torch":
+        from engines.backends.torch.backend import TorchBackend
+
+        return TorchBackend(cache, threads)
+    from engines.backends.cpu.backend import CpuBackend
+
+    encodings = index.encodings
+    matrices = {encodings[tensor.name] for tensor in index.architecture.tensors() if tensor.is_matrix}
+    return CpuBackend(matrices, cache, threads, kernel_folder, task)
+
+
+def _read_model(folder: Path, index: Index, placement: Placement, backend: Backend, task: Task) -> Model:
+    architecture, description = index.architecture, index.description
+    stored = dict(read_tensors(folder, index, placement.resident, task))
+    embedding = stored[architecture.embedding.matrix]
+    assert isinstance(embedding, PackedMatrix)
+    rotary = Rotary(np.array(description.rotary_frequencies, np.float32), description.rotary_magnitude)
+    weights: dict[str, Any] = {ROTARY: rotary}
+    for tensor, values in stored.items():
+        task.check()
+        weights[tensor.name] = backend.matrix(values) if isinstance(values, PackedMatrix) else backend.vector(values)
+    return Model(architecture, backend, weights, embedding)

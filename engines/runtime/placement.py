@@ -1,0 +1,70 @@
+"""One pure function says what a model needs and whether it fits. The loader and the window both ask it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from engines.cache.key_values import BLOCK_TOKENS
+from engines.errors import LaminaError
+from engines.formats.encodings import Encoding, round_up, stored_bytes
+from engines.layers.parts import Tensor
+from engines.models.architecture import Architecture
+from engines.protocol import Bill
+from engines.runtime.hardware import Hardware
+from engines.runtime.plan import Plan
+
+PASS_TOKENS = 256  # a long prompt is read in pieces of this many tokens
+_SMALLEST_CHOSEN_CONTEXT = 2048
+_PROCESS_BYTES = 300 << 20  # Python, the compiler and the vocabulary
+_SYSTEM_SHARE = 0.15  # of all memory, which the system will not give up
+
+
+class Fit(Enum):
+    EASY = auto()  # within the memory that is free now
+    TIGHT = auto()  # other programs will be pushed out to the disk
+    TOO_BIG = auto()
+
+
+@dataclass(frozen=True)
+class Placement:
+    resident: tuple[Tensor, ...]  # the tensors to hold in memory: each once, and none of a layer outside the plan
+    context: int
+    bill: Bill  # with the context full
+    fit: Fit
+
+
+def place(
+    architecture: Architecture,
+    encodings: Mapping[str, Encoding],
+    cache: Encoding,
+    plan: Plan,
+    hardware: Hardware,
+    context: int | None = None,
+) -> Placement:
+    """Without a `context`, take the longest that the model knows and the free memory holds."""
+    if context is not None and not 1 <= context <= architecture.context:
+        raise LaminaError(f"This model reads at most {architecture.context:,} tokens. Choose a context from 1 to that.")
+    visited = {visit.layer for visit in plan}
+    skipped = {t for index, layer in enumerate(architecture.layers) if index not in visited for t in layer.tensors()}
+    resident = tuple(tensor for tensor in architecture.tensors() if tensor not in skipped)
+    weights = sum(stored_bytes(tensor.shape, encodings[tensor.name]) for tensor in resident)
+    numbers = sum(architecture.layers[visit.layer].attention.cached_numbers_per_token for visit in plan)
+    token_bytes = numbers * cache.bits // 8
+    working = _PROCESS_BYTES + _activation_bytes(architecture)
+    if context is None:
+        room = (hardware.free_memory - weights - working) // token_bytes // BLOCK_TOKENS * BLOCK_TOKENS
+        context = min(architecture.context, max(room, _SMALLEST_CHOSEN_CONTEXT))
+    bill = Bill(weights, round_up(context, BLOCK_TOKENS) * token_bytes, working)
+    return Placement(resident, context, bill, _fit(bill, hardware))
+
+
+def _activation_bytes(architecture: Architecture) -> int:
+    """A pass holds at most the float32 outputs of every matrix of one layer, and as much in their inputs."""
+    outputs = max(sum(t.shape[0] for t in layer.tensors() if t.is_matrix) for layer in architecture.layers)
+    return 2 * 4 * PASS_TOKENS * outputs
+
+
+def _fit(bill: Bill, hardware: Hardware) -> Fit:
+    if bill.total <= hardware.free_memory:
+        return Fit.EASY
+    return Fit.TIGHT if bill.total <= hardware.total_memory * (1 - _SYSTEM_SHARE) else Fit.TOO_BIG

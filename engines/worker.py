@@ -1,0 +1,112 @@
+"""The engine process: `python -P -m engines.worker KERNEL_FOLDER`, speaking the protocol on its standard streams.
+
+Heavy libraries are imported only by the request that needs them, so that a chat never pays for torch.
+"""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, BinaryIO
+
+from engines import protocol
+from engines.errors import Cancelled, LaminaError, explain
+from engines.task import Task
+
+if TYPE_CHECKING:
+    from engines.runtime.loading import Session
+
+log = logging.getLogger(__name__)
+
+_ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",  # the engine reads local files only
+    "OPENBLAS_NUM_THREADS": "1",  # idle pools spin, on the cores that the kernels need
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+class Worker:
+    def __init__(self, kernel_folder: Path, send: Callable[[protocol.Packet], None]) -> None:
+        self._kernel_folder = kernel_folder
+        self._send = send
+        self._session: Session | None = None
+
+    def answer(self, request: protocol.Request, task: Task) -> protocol.Outcome:
+        try:
+            return self._carry_out(request, task)
+        except Cancelled:
+            return protocol.Stopped()
+        except Exception as error:
+            log.exception("%s failed", type(request).__name__)
+            return protocol.Failed(explain(error))
+
+    def _carry_out(self, request: protocol.Request, task: Task) -> protocol.Outcome:
+        match request:
+            case protocol.Prepare():
+                task.report(protocol.Phase.PREPARING)
+                from engines.formats.preparing import prepare
+
+                prepare(request, task)
+                return protocol.Prepared()
+            case protocol.Load():
+                task.report(protocol.Phase.LOADING)
+                from engines.runtime.loading import load
+
+                if self._session:
+                    self._session.close()
+                    self._session = None
+                self._session = load(request, self._kernel_folder, task)
+                return self._session.summary
+            case protocol.Generate():
+                from engines.generation.loop import generate
+
+                if not self._session:
+                    raise LaminaError("No model is loaded. Choose one first.")
+                decoder, vocabulary = self._session.decoder, self._session.vocabulary
+                return generate(decoder, vocabulary, request, task, lambda text: self._send(protocol.Text(text)))
+
+
+def _listen(
+    lines: BinaryIO, inbox: SimpleQueue[tuple[protocol.Request, Task]], send: Callable[[protocol.Packet], None]
+) -> None:
+    """Runs beside the work, so that Cancel is heard in every phase, and so is the client's death."""
+    try:
+        task = Task()
+        for line in lines:
+            packet = protocol.decode(line)
+            if isinstance(packet, protocol.Request):
+                task = Task(send)
+                inbox.put((packet, task))
+            elif isinstance(packet, protocol.Cancel):
+                task.cancel()
+    except Exception:
+        log.exception("The client's request is unreadable")
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    os.environ.update(_ENVIRONMENT)
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s engine %(levelname)s %(name)s: %(message)s")
+    # The protocol moves to streams of its own: libraries print, and on Windows a blocked read of
+    # standard input stalls the import of any library that touches it.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def send(packet: protocol.Packet) -> None:
+        outgoing.write(protocol.encode(packet))
+        outgoing.flush()
+
+    inbox: SimpleQueue[tuple[protocol.Request, Task]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, inbox, send), daemon=True).start()
+    worker = Worker(Path(sys.argv[1]), send)
+    while True:
+        send(worker.answer(*inbox.get()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Icons, the theme and the catalogue, read through importlib.resources."""
