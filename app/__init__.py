@@ -1,0 +1,1 @@
+"""Lamina's window and command line: the clients of the engine."""

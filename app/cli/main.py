@@ -1,0 +1,68 @@
+"""Parses the command line, and turns every failure into a sentence and an exit status."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from app.cli import bench, models, run
+from app.cli.terminal import say, use_utf8
+from app.core.home import Home, open_home, start_log
+from app.core.version import installed_version
+from engines.errors import Cancelled, explain
+
+log = logging.getLogger(__name__)
+
+_FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        say(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+        sys.exit(_MISUSED)
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_rest: object, **_named: object) -> None:
+        print(f"Lamina {installed_version()}")
+        parser.exit()
+
+
+def _open_window(_options: argparse.Namespace, home: Home) -> None:
+    from app.cli.window import open_window
+
+    open_window(home)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="lamina", description="Run language models offline. With no command, opens the window.")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    parser.set_defaults(command=_open_window)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for module in (models, run, bench):
+        module.add_commands(commands.add_parser)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    use_utf8()
+    options = _parser().parse_args(arguments)
+    logging.getLogger().addHandler(logging.NullHandler())  # no traceback on the terminal, even without a log
+    try:
+        home = open_home()
+        start_log(home)
+        options.command(options, home)
+        sys.stdout.flush()
+    except (Cancelled, KeyboardInterrupt):
+        say("Stopped.")
+        return _INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except Exception as error:
+        log.exception("The command failed")
+        say(explain(error))
+        return _FAILED
+    return 0

@@ -1,0 +1,68 @@
+"""lamina add, list and remove."""
+
+import json
+from argparse import Namespace
+
+from app.cli.options import NewCommand, add_quality
+from app.cli.terminal import foreground_task, say, write
+from app.core.home import Home
+from app.core.installer import Installer
+from app.core.library import Library
+from app.core.sources import parse_source
+from engines.units import readable_bytes
+
+
+def add_commands(new_command: NewCommand) -> None:
+    add = new_command("add", help="download or import a model, or bring one up to date")
+    add.add_argument("source", metavar="SOURCE", help="a Hub id, a folder or a safetensors file")
+    add.add_argument("--name", help="its name in the library")
+    add_quality(add)
+    add.add_argument("--revision", help="a branch, tag or commit on the Hub")
+    add.add_argument("--file", help="the weights to take, if the source has several")
+    add.set_defaults(command=_add)
+
+    listing = new_command("list", help="show the models in the library")
+    listing.add_argument("--json", action="store_true", help="print a JSON list")
+    listing.set_defaults(command=_list)
+
+    remove = new_command("remove", help="delete a model's download and shards")
+    remove.add_argument("name", metavar="NAME")
+    remove.set_defaults(command=_remove)
+
+
+def _add(options: Namespace, home: Home) -> None:
+    source = parse_source(options.source, options.revision, options.file)
+    with foreground_task() as task:
+        entry = Installer(Library(home)).add(source, task, options.name, options.quality)
+    write(f"{entry.name} is ready.\n")
+
+
+def _list(options: Namespace, home: Home) -> None:
+    library = Library(home)
+    entries = library.entries()
+    models = [(entry, library.disk_bytes(entry.name)) for entry in entries if entry.finished]
+    if options.json:
+        rows = [
+            {"name": entry.name, "quality": entry.quality, "disk_bytes": size, "source": entry.source.location}
+            for entry, size in models
+        ]
+        print(json.dumps(rows))
+    elif models:
+        width = max(len("NAME"), *(len(entry.name) for entry, _ in models))
+        write(f"{'NAME':{width}}  QUALITY   ON DISK  SOURCE\n")
+        for entry, size in models:
+            write(f"{entry.name:{width}}  {entry.quality:8}  {readable_bytes(size):>7}  {entry.source.location}\n")
+    else:
+        say("The library is empty. Try: lamina add HuggingFaceTB/SmolLM2-360M-Instruct")
+    for entry in entries:
+        if not entry.finished:
+            say(f"{entry.name} is unfinished. Add it again to resume, or remove it.")
+
+
+def _remove(options: Namespace, home: Home) -> None:
+    library = Library(home)
+    by_source = [entry.name for entry in library.entries() if entry.source.location == options.name]
+    name = by_source[0] if len(by_source) == 1 and not library.get(options.name) else options.name
+    with foreground_task() as task:
+        library.remove(name, task)
+    write(f"{name} was removed.\n")

@@ -1,0 +1,121 @@
+"""Chats in SQLite. Every change is on the disk when its method returns."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from engines.errors import LaminaError
+from engines.formats.records import NewerFormat
+
+FORMAT_VERSION = 1
+_TITLE_CHARACTERS = 80
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS chats (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    title TEXT NOT NULL,
+    updated REAL NOT NULL
+);
+CREATE TABLE IF NOT EXISTS turns (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    chat INTEGER NOT NULL REFERENCES chats ON DELETE CASCADE,
+    role TEXT NOT NULL,
+    content TEXT NOT NULL,
+    model TEXT,
+    finished INTEGER NOT NULL,
+    created REAL NOT NULL
+);
+CREATE INDEX IF NOT EXISTS turns_by_chat ON turns (chat);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class Chat:
+    id: int
+    title: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: int
+    role: str
+    content: str
+    model: str | None = None  # that wrote it
+    finished: bool = True  # False for a reply that was stopped or cut off
+
+
+class ChatStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explained():
+            self._database = sqlite3.connect(path)
+            version = self._database.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                self._database.close()
+                raise NewerFormat(path)
+            # secure_delete overwrites a deleted chat's text rather than leaving it in free pages.
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+                self._database.execute(f"PRAGMA {setting}")
+            if version == 0:
+                self._database.executescript(_SCHEMA)
+
+    def chats(self) -> list[Chat]:
+        """The most recently used comes first."""
+        with self._transaction() as database:
+            return [
+                Chat(*row) for row in database.execute("SELECT id, title FROM chats ORDER BY updated DESC, id DESC")
+            ]
+
+    def turns(self, chat: int) -> list[Turn]:
+        query = "SELECT id, role, content, model, finished FROM turns WHERE chat = ? ORDER BY id"
+        with self._transaction() as database:
+            rows = database.execute(query, (chat,)).fetchall()
+        return [Turn(turn, role, content, model, bool(finished)) for turn, role, content, model, finished in rows]
+
+    def create(self, first_message: str) -> int:
+        title = " ".join(first_message[: 10 * _TITLE_CHARACTERS].split())[:_TITLE_CHARACTERS]
+        with self._transaction() as database:
+            added = database.execute("INSERT INTO chats (title, updated) VALUES (?, ?)", (title, time.time()))
+        return added.lastrowid or 0
+
+    def append(self, chat: int, role: str, content: str, model: str | None = None, finished: bool = True) -> Turn:
+        query = "INSERT INTO turns (chat, role, content, model, finished, created) VALUES (?, ?, ?, ?, ?, ?)"
+        with self._transaction() as database:
+            added = database.execute(query, (chat, role, content, model, finished, time.time()))
+            database.execute("UPDATE chats SET updated = ? WHERE id = ?", (time.time(), chat))
+        return Turn(added.lastrowid or 0, role, content, model, finished)
+
+    def update(self, turn: Turn) -> None:
+        query = "UPDATE turns SET content = ?, finished = ? WHERE id = ?"
+        with self._transaction() as database:
+            database.execute(query, (turn.content, turn.finished, turn.id))
+
+    def delete_turn(self, turn: int) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM turns WHERE id = ?", (turn,))
+
+    def delete(self, chat: int) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM chats WHERE id = ?", (chat,))
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._explained(), self._database:
+            yield self._database
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise LaminaError(f"Lamina cannot use {self._path}: {error}. Check that the disk has room.") from error
+        except sqlite3.DatabaseError as error:
+            raise LaminaError(f"The chats in {self._path} are damaged. Move that file away to start afresh.") from error

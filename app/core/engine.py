@@ -1,0 +1,157 @@
+"""The client of the engine process."""
+
+import contextlib
+import logging
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, Any, TypeVar
+
+from app.core.home import Home
+from engines import protocol
+from engines.errors import Cancelled, LaminaError
+from engines.formats.index import INDEX_FILE
+from engines.task import POLL_SECONDS, Task
+
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 1.5  # an engine that has not stopped by then, because it is compiling for instance, is ended
+
+Result = TypeVar("Result", protocol.Prepared, protocol.Loaded, protocol.Reply)
+
+
+class Engine:
+    """Starts its process when first needed. Its methods block, and one thread at a time may call them."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._process: _Process | None = None
+        self._loaded: tuple[object, protocol.Loaded] | None = None
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    @property
+    def process_id(self) -> int | None:
+        process = self._process
+        return process.popen.pid if process and process.popen.poll() is None else None
+
+    def prepare(self, request: protocol.Prepare, task: Task) -> None:
+        self._ask(request, protocol.Prepared, task)
+
+    def load(self, request: protocol.Load, task: Task) -> protocol.Loaded:
+        """Does nothing if these very shards are loaded in this very way."""
+        identity = request, Path(request.folder, INDEX_FILE).stat().st_mtime_ns
+        if not (self._loaded and self._loaded[0] == identity and self.process_id):
+            self.close()  # the surest way to return all of the old model's memory
+            self._loaded = identity, self._ask(request, protocol.Loaded, task)
+        return self._loaded[1]
+
+    def generate(
+        self, request: protocol.Generate, task: Task, on_text: Callable[[str], None] = lambda text: None
+    ) -> protocol.Reply:
+        return self._ask(request, protocol.Reply, task, on_text)
+
+    def close(self) -> None:
+        if self._process:
+            self._process.end()
+        self._process = self._loaded = None
+
+    def _ask(
+        self,
+        request: protocol.Request,
+        expected: type[Result],
+        task: Task,
+        on_text: Callable[[str], None] = lambda text: None,
+    ) -> Result:
+        task.check()
+        self._process = self._process or _Process(self._home)
+        try:
+            outcome = self._process.exchange(request, task, on_text)
+        except BaseException:
+            self.close()  # it is dead, or in the middle of an answer that nobody will read
+            raise
+        if isinstance(outcome, expected):
+            return outcome
+        raise LaminaError(outcome.message) if isinstance(outcome, protocol.Failed) else Cancelled
+
+
+class _Process:
+    def __init__(self, home: Home) -> None:
+        # Ctrl+C is for the client, which then stops the engine in good order.
+        apart: dict[str, Any] = {"process_group": 0}
+        if sys.platform == "win32":
+            apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+        command = [sys.executable, "-P", "-m", "engines.worker", str(home.kernels)]  # -P: not the current folder
+        pipe = subprocess.PIPE
+        self.popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, **apart)
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        for stream, receive in ((self.popen.stdout, self._lines.put), (self.popen.stderr, _log_line)):
+            threading.Thread(target=_forward, args=(stream, receive), daemon=True).start()
+
+    def exchange(self, request: protocol.Request, task: Task, on_text: Callable[[str], None]) -> protocol.Packet:
+        self._send(request)
+        deadline = None
+        while True:
+            if task.cancelled and deadline is None:
+                self._send(protocol.Cancel())
+                deadline = time.monotonic() + _GRACE_SECONDS
+            try:
+                line = self._lines.get(timeout=POLL_SECONDS)
+            except Empty:
+                line = None
+            if line is not None and not line.endswith(b"\n"):
+                raise LaminaError(_explain_exit(self.popen.wait()))
+            match packet := protocol.decode(line) if line else None:
+                case protocol.Text():
+                    on_text(packet.text)
+                case protocol.Progress():
+                    task.on_progress(packet)
+                case _ if packet:
+                    return packet
+            if deadline is not None and time.monotonic() > deadline:
+                raise Cancelled
+
+    def end(self) -> None:
+        self.popen.kill()
+        self.popen.wait()
+        assert self.popen.stdin
+        with contextlib.suppress(OSError):
+            self.popen.stdin.close()
+
+    def _send(self, packet: protocol.Packet) -> None:
+        assert self.popen.stdin
+        with contextlib.suppress(OSError):  # a dead engine is noticed by the end of its output
+            self.popen.stdin.write(protocol.encode(packet))
+            self.popen.stdin.flush()
+
+
+def _forward(stream: IO[bytes], receive: Callable[[bytes], None]) -> None:
+    """Each line, and then b"" for the end."""
+    with stream:
+        for line in stream:
+            receive(line)
+    receive(b"")
+
+
+def _log_line(line: bytes) -> None:
+    if line:
+        log.warning("%s", line.decode(errors="replace").rstrip())
+
+
+def _explain_exit(status: int) -> str:
+    log.error("The engine ended with status %s", status)
+    if sys.platform != "win32" and status == -signal.SIGKILL:
+        return (
+            "The engine was stopped by the system, most likely for lack of memory. "
+            "Close other programs or choose a smaller model, and try again."
+        )
+    return "The engine stopped unexpectedly. Try again; the log has the details."

@@ -1,0 +1,51 @@
+"""Where Lamina keeps everything."""
+
+import logging
+import os
+from dataclasses import dataclass
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def kernels(self) -> Path:
+        return self.root / "kernels"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def chats(self) -> Path:
+        return self.root / "chats.sqlite"
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "settings.json"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "lamina.log"
+
+
+def open_home() -> Home:
+    chosen = os.environ.get("LAMINA_HOME") or platformdirs.user_data_dir("Lamina", appauthor=False)
+    home = Home(Path(chosen).expanduser().absolute())
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # chats are no business of other accounts
+    return home
+
+
+def start_log(home: Home) -> None:
+    handler = RotatingFileHandler(home.log, maxBytes=2 << 20, backupCount=1, encoding="utf-8", errors="replace")
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True)
+    logging.captureWarnings(True)

@@ -1,0 +1,130 @@
+"""Brings a model from its source to shards that are ready to load, doing only what is still missing."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.core.engine import Engine
+from app.core.library import LONGEST_NAME, Entry, Library
+from app.core.sources import Snapshot, Source, folder_snapshot, parse_source
+from engines.errors import LaminaError
+from engines.formats import source as layout
+from engines.formats.encodings import stored_bytes
+from engines.formats.index import draft_of, read_index
+from engines.formats.qualities import DEFAULT_QUALITY, QUALITIES
+from engines.formats.records import Damaged
+from engines.models.registry import describe
+from engines.protocol import Prepare
+from engines.task import Task
+from engines.units import readable_bytes
+
+if TYPE_CHECKING:
+    from app.core.hub import Hub
+
+_SPARE_DISK_BYTES = 100 << 20  # so that chats can still be saved
+
+
+class Installer:
+    def __init__(self, library: Library, hub: "Hub | None" = None) -> None:
+        self._library = library
+        self._given_hub = hub
+
+    @property
+    def _hub(self) -> "Hub":
+        from app.core.hub import Hub  # slow to import, and a prepared model never needs it
+
+        return self._given_hub or Hub()
+
+    def add(self, source: Source, task: Task, name: str | None = None, quality: str | None = None) -> Entry:
+        """Adding a model again brings it up to date. Until that has succeeded, the old version stays usable."""
+        library, name = self._library, self._name_for(source, name)
+        with library.locked(name, task):
+            known = library.get(name)
+            if known and not known.source.is_same_model(source):
+                raise LaminaError(f"Another model is already named {known.name!r}. Choose another name, or remove it.")
+            worth_keeping = library.folder(name).exists()
+            try:
+                if source.on_hub:
+                    snapshot = self._hub.look_up(source, library.originals(name), task)
+                else:
+                    snapshot = folder_snapshot(source)
+                entry = Entry(name, source, snapshot, quality or (known.quality if known else DEFAULT_QUALITY), True)
+                if source.on_hub and not (known and known.finished):
+                    library.save(replace(entry, finished=False))  # so that the download can be resumed or removed
+                    worth_keeping = True
+                self._build(entry, entry.quality, task)
+            except BaseException:
+                if not worth_keeping:
+                    shutil.rmtree(library.folder(name), ignore_errors=True)
+                raise
+            library.save(entry)
+            for download in library.originals(name).glob("*"):
+                if download.name != snapshot.fingerprint:
+                    shutil.rmtree(download, ignore_errors=True)
+        return entry
+
+    def ready(self, model: str, task: Task, quality: str | None = None) -> Path:
+        """The shards of a library name or a source. Touches the network only if something must be downloaded."""
+        entry = self._library.get(model)
+        if entry is None:
+            source = parse_source(model)
+            entry = self._library.with_source(source) or self.add(source, task, quality=quality)
+        if not entry.finished:
+            entry = self.add(entry.source, task, entry.name, quality)
+        if not entry.source.on_hub:
+            with suppress(OSError, LaminaError):  # the shards outlive a source that is deleted or unplugged
+                entry = replace(entry, snapshot=folder_snapshot(entry.source))
+        quality = quality or entry.quality
+        if not self._is_built(entry, quality):
+            with self._library.locked(entry.name, task):
+                self._build(entry, quality, task)
+                self._library.save(entry)
+        return self._library.shards(entry.name, quality)
+
+    def _name_for(self, source: Source, wanted: str | None) -> str:
+        if wanted is None:
+            known = self._library.with_source(source)
+            return known.name if known else self._library.unused_name(source.default_name)
+        if not 0 < len(wanted.strip()) <= LONGEST_NAME or not wanted.isprintable():
+            raise LaminaError(f"A name must have 1 to {LONGEST_NAME} printable characters. Choose another.")
+        return wanted.strip()
+
+    def _is_built(self, entry: Entry, quality: str) -> bool:
+        try:
+            return read_index(self._library.shards(entry.name, quality)).source == entry.snapshot.fingerprint
+        except Damaged:
+            return False
+
+    def _build(self, entry: Entry, quality: str, task: Task) -> None:
+        if self._is_built(entry, quality):
+            return
+        source, snapshot, target = entry.source, entry.snapshot, self._library.shards(entry.name, quality)
+        folder = self._library.originals(entry.name) / snapshot.fingerprint if source.on_hub else Path(source.location)
+        if source.on_hub:
+            config = tuple(file for file in snapshot.downloads if file.name == layout.CONFIG_FILE)
+            self._hub.download(source, replace(snapshot, downloads=config), folder, task)
+        elif not folder.is_dir():
+            raise LaminaError(f"{entry.name} must be prepared from {folder}, which is gone. Is its drive plugged in?")
+        self._require_disk(snapshot, folder, quality)
+        if source.on_hub:
+            self._hub.download(source, snapshot, folder, task)
+        request = Prepare(str(folder), snapshot.weight_files, snapshot.fingerprint, str(target), quality)
+        try:
+            with Engine(self._library.home) as engine:  # one of its own, which takes torch's memory with it
+                engine.prepare(request, task)
+        finally:
+            shutil.rmtree(draft_of(target), ignore_errors=True)  # left behind by an engine that was killed
+
+    def _require_disk(self, snapshot: Snapshot, folder: Path, quality: str) -> None:
+        architecture = describe(layout.read_config(layout.files_in(folder), folder.joinpath))
+        encodings = QUALITIES[quality].encodings(architecture)
+        shards = sum(stored_bytes(tensor.shape, encodings[tensor.name]) for tensor in architecture.tensors())
+        needed = shards + sum(file.bytes_missing(folder) for file in snapshot.downloads) + _SPARE_DISK_BYTES
+        free = shutil.disk_usage(self._library.home.root).free
+        if needed > free:
+            raise LaminaError(
+                f"This model needs {readable_bytes(needed)} of disk space, and only {readable_bytes(free)} is free. "
+                "Free some space and try again."
+            )

@@ -1,0 +1,81 @@
+"""Where a model comes from: a repository on the Hugging Face Hub, or a folder on this computer."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from engines.errors import LaminaError
+from engines.formats import source as layout
+
+_HUB_ID = re.compile(r"(?:https?://(?:huggingface|hf)\.co/)?(\w[\w.-]*/\w[\w.-]*)/?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Source:
+    location: str  # a Hub id, or an absolute path
+    on_hub: bool
+    revision: str | None = None
+    file: str | None = None  # the weights to take, if the source has several
+
+    @property
+    def default_name(self) -> str:
+        return Path(self.location).name or "Model"
+
+    def is_same_model(self, other: "Source") -> bool:
+        """Revisions are versions of one model. The Hub ignores letter case."""
+        same_id = self.on_hub and other.on_hub and self.location.casefold() == other.location.casefold()
+        return (same_id or self.location == other.location) and self.file == other.file
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str
+    size: int
+    checksum: str  # SHA-256 for large files; for small ones, Git's SHA-1 of the blob
+
+    def partial(self, folder: Path) -> Path:
+        """Where it lies until it is whole and checked."""
+        return folder / f"{self.name}.partial"
+
+    def bytes_missing(self, folder: Path) -> int:
+        return max(0, self.size - max(size_on_disk(folder / self.name), size_on_disk(self.partial(folder))))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One version of a source."""
+
+    fingerprint: str
+    weight_files: list[str]
+    commit: str | None = None  # these two only on the Hub
+    downloads: tuple[RemoteFile, ...] = ()
+
+
+def size_on_disk(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def parse_source(text: str, revision: str | None = None, file: str | None = None) -> Source:
+    text = text.strip()
+    path = Path(text).expanduser()
+    if text and path.exists():
+        if revision:
+            raise LaminaError("A revision applies only to a model on the Hub. Leave it out for a folder.")
+        if path.is_dir():
+            return Source(str(path.resolve()), on_hub=False, file=file)
+        return Source(str(path.parent.resolve()), on_hub=False, file=path.name)
+    if match := _HUB_ID.fullmatch(text):
+        return Source(match[1], on_hub=True, revision=revision, file=file)
+    raise LaminaError(
+        f"There is no model or folder named {text[:200]!r}. "
+        "Give a name from your library, a folder, or a Hub id such as HuggingFaceTB/SmolLM2-360M-Instruct."
+    )
+
+
+def folder_snapshot(source: Source) -> Snapshot:
+    folder = Path(source.location)
+    present = layout.files_in(folder)
+    layout.require_config(present)
+    weights = layout.weight_files(present, folder.joinpath, source.file)
+    stats = {name: (folder / name).stat() for name in (*layout.description_files(present), *weights)}
+    return Snapshot(layout.fingerprint((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()), weights)
