@@ -1,6 +1,6 @@
 """Records a pass once, then replays it on a team of threads with no Python between the layers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from engines.backends.cpu.attention import ATTEND_KERNEL, append_kernel
 from engines.backends.cpu.compiler import Compiler
 from engines.backends.cpu.inputs import INPUTS_KERNEL
-from engines.backends.cpu.instructions import instruction_set
+from engines.backends.cpu.instructions import has_matrix_unit, instruction_set
+from engines.backends.cpu.matrix_unit import bundled_product_kernel
 from engines.backends.cpu.product import product_kernel
 from engines.backends.cpu.program import BufferPool, Program
 from engines.backends.cpu.recorder import AddressedCache, Recorder
@@ -21,16 +22,18 @@ from engines.task import Task
 
 class CpuBackend:
     def __init__(
-        self, encodings: Iterable[Encoding], cache: Encoding, threads: int, kernel_folder: Path, task: Task
+        self, encodings: Collection[Encoding], cache: Encoding, threads: int, kernel_folder: Path, task: Task
     ) -> None:
         """Ready for weights of the given `encodings`, with keys and values stored as `cache`."""
         products = [product_kernel(name) for name in sorted({cache.name, *(encoding.name for encoding in encodings)})]
+        if has_matrix_unit():
+            products += [bundled_product_kernel(encoding.name) for encoding in encodings if encoding.is_integer]
         self._compiler = Compiler(kernel_folder)
         self._compiler.build([WORK_KERNEL, INPUTS_KERNEL, append_kernel(cache.name), ATTEND_KERNEL, *products], task)
         self._cache_encoding = cache
         self._team = Team(threads, self._compiler.address(WORK_KERNEL))
         self._pool = BufferPool()
-        self.name = f"cpu ({instruction_set().name})"
+        self.name = f"cpu ({instruction_set().name}{', amx' if has_matrix_unit() else ''})"
 
     def matrix(self, packed: PackedMatrix) -> PackedMatrix:
         return packed

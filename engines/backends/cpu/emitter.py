@@ -163,6 +163,11 @@ class Emitter:
         with cgutils.for_range_slice(self.builder, first, last, I64(step)) as (index, _):
             yield Value(self, index)
 
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self.builder.if_then(condition.raw, likely=True):
+            yield
+
 
 def routine(returns: types.Type = types.void) -> Callable[[Callable[..., Value | None]], Callable[..., Any]]:
     """Make `emit(code, *values)` callable from a Numba kernel.

@@ -2,27 +2,34 @@
 
 from engines.backends.cpu.kernels import Kernel, arguments, floats_at, record_at
 from engines.backends.cpu.rows import apply_gate, normalise, quantise
+from engines.backends.cpu.tiles import INPUT_GROUP_BYTES, TERM_BYTES
+from engines.formats.encodings import GROUP_COLUMNS
 
 # `gate` and `norm` are 0 when absent. `zero` is the weights' zero point, or 0 to leave the row as floats.
-INPUTS = arguments("source stride width padded gate norm zero out out_stride", floats="epsilon")
+# A row of `out` holds a bundle of tokens: for each group, all their codes and then all their terms.
+# The last bundle is filled up with tokens of zeros.
+INPUTS = arguments("source stride tokens width padded gate norm zero bundle out out_stride", floats="epsilon")
 
 
 def _prepare_inputs(address: int, first: int, last: int, scratch: int) -> None:
     job = record_at(address, INPUTS)
     for token in range(first, last):
-        out = job.out + token * job.out_stride
+        bundle, slot = divmod(token, job.bundle)
+        out = job.out + bundle * job.out_stride
         staging = scratch if job.zero else out
+        width = job.width if token < job.tokens else 0
         source, row = floats_at(job.source + token * job.stride), floats_at(staging)
-        for column in range(job.width):
+        for column in range(width):
             row[column] = source[column]
-        for column in range(job.width, job.padded):
+        for column in range(width, job.padded):
             row[column] = 0
-        if job.gate:
+        if job.gate and width:
             apply_gate(staging, job.padded, job.gate + token * job.stride)
-        if job.norm:
-            normalise(staging, job.padded, job.width, job.norm, job.epsilon)
+        if job.norm and width:
+            normalise(staging, job.padded, width, job.norm, job.epsilon)
         if job.zero:
-            quantise(staging, job.padded, job.zero, out)
+            codes, terms = out + slot * GROUP_COLUMNS, out + job.bundle * GROUP_COLUMNS + slot * TERM_BYTES
+            quantise(staging, job.padded, job.zero, codes, terms, job.bundle * INPUT_GROUP_BYTES)
 
 
 INPUTS_KERNEL = Kernel("prepare_inputs", _prepare_inputs)  # its items are tokens

@@ -1,6 +1,8 @@
 """All that differs between processors: vector width, the four-byte dot product, and float16."""
 
+import ctypes
 import platform
+import sys
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,7 +19,7 @@ class Tile:
     """The outputs that are summed in registers at once. One that outgrows the registers halves the rate."""
 
     tokens: int
-    vectors: int  # of rows
+    vectors: int  # of rows; together they make whole blocks
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,6 @@ class InstructionSet:
         return ((words << 16).shift_signed(16) + words.shift_signed(16)) * factor
 
 
-_FLOAT_TILES_16_REGISTERS = (Tile(6, 2), Tile(3, 4), Tile(2, 4), Tile(1, 8))
 AVX512_VNNI = InstructionSet(
     "avx512vnni",
     lanes=16,
@@ -71,8 +72,8 @@ AVX512_VNNI = InstructionSet(
     float_tiles=(Tile(6, 4), Tile(3, 4), Tile(2, 4), Tile(1, 4)),
     has_byte_dot=True,
 )
-AVX2 = InstructionSet("avx2", 8, (Tile(4, 2), Tile(2, 2), Tile(1, 4)), _FLOAT_TILES_16_REGISTERS)
-PORTABLE = InstructionSet("portable", 4, (Tile(2, 4), Tile(1, 4)), _FLOAT_TILES_16_REGISTERS)
+AVX2 = InstructionSet("avx2", 8, (Tile(4, 2), Tile(2, 2), Tile(1, 4)), (Tile(6, 2), Tile(3, 4), Tile(2, 4), Tile(1, 8)))
+PORTABLE = InstructionSet("portable", 4, (Tile(2, 4), Tile(1, 4)), (Tile(3, 4), Tile(1, 8)))
 
 
 @cache
@@ -86,6 +87,15 @@ def instruction_set() -> InstructionSet:
     if {"avx512vnni", "avx512bw"} <= _features():
         return AVX512_VNNI
     return AVX2 if "avx2" in _features() else PORTABLE
+
+
+@cache
+def has_matrix_unit() -> bool:
+    """Intel's AMX. Linux lets a process use it only after asking; other systems are untested, so it stays off."""
+    if sys.platform != "linux" or instruction_set() != AVX512_VNNI or not {"amx-tile", "amx-int8"} <= _features():
+        return False
+    arch_prctl, request_permission, tile_data = 158, 0x1023, 18
+    return bool(ctypes.CDLL(None).syscall(*map(ctypes.c_long, (arch_prctl, request_permission, tile_data))) == 0)
 
 
 def _converts_float16() -> bool:

@@ -6,6 +6,7 @@ items that any thread may work on, and the address of that thread's own scratch 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,13 @@ def arguments(integers: str, floats: str = "") -> np.dtype[np.void]:
     """The layout of an argument record, from the names of its fields."""
     fields = [(name, "i8") for name in integers.split()] + [(name, "f4") for name in floats.split()]
     return np.dtype(fields, align=True)
+
+
+def read_arguments(address: Value, layout: np.dtype[np.void]) -> SimpleNamespace:
+    """An argument record's fields, for a routine."""
+    fields = (layout.fields or {}).items()
+    values = {name: (address.pointer() + at).load(F32 if kind == "f4" else I64) for name, (kind, at, *_) in fields}
+    return SimpleNamespace(**values)
 
 
 @routine(types.voidptr)

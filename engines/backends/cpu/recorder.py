@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engines.backends.cpu import attention
+from engines.backends.cpu import attention, matrix_unit
 from engines.backends.cpu.compiler import Compiler
 from engines.backends.cpu.inputs import INPUTS, INPUTS_KERNEL
+from engines.backends.cpu.instructions import has_matrix_unit
 from engines.backends.cpu.product import PRODUCT, product_kernel
 from engines.backends.cpu.program import Buffer, BufferPool, Program, Step, record
 from engines.backends.cpu.tiles import INPUT_GROUP_BYTES
@@ -20,6 +21,11 @@ from engines.layers.rotary import Rotary
 _ROW_GAP_BYTES = 64  # keeps rows whose size is a power of two out of each other's cache sets
 _QUERIES_PER_ITEM = 24  # tokens times query heads that share one reading of the keys
 _SMALLEST_JOB, _LARGEST_JOB = 100_000, 100_000_000  # multiplications
+
+
+def _bundle_tokens(tokens: int, zero: int) -> int:
+    """How many tokens' inputs lie together: more than one where the matrix unit will read them."""
+    return matrix_unit.BUNDLE_TOKENS if zero and tokens >= matrix_unit.FEWEST_TOKENS and has_matrix_unit() else 1
 
 
 class AddressedCache(KeyValueCache):
@@ -107,23 +113,26 @@ class Recorder:
 
     def _inputs(self, x: Buffer, zero: int, norm: Norm | None = None, gate: Buffer | None = None) -> Buffer:
         padded = round_up(x.width, GROUP_COLUMNS)
-        quantised_stride = padded // GROUP_COLUMNS * INPUT_GROUP_BYTES + _ROW_GAP_BYTES
-        out = self._pool.take(x.tokens, quantised_stride, padded) if zero else self.floats(x.tokens, padded)
+        bundle = _bundle_tokens(x.tokens, zero)
+        bundles, bundle_bytes = -(-x.tokens // bundle), bundle * padded // GROUP_COLUMNS * INPUT_GROUP_BYTES
+        out = self._pool.take(bundles, bundle_bytes + _ROW_GAP_BYTES, padded) if zero else self.floats(x.tokens, padded)
         arguments = record(
             INPUTS,
             source=x.address,
             stride=x.stride,
+            tokens=x.tokens,
             width=x.width,
             padded=padded,
             gate=gate.address if gate else 0,
             norm=self._program.hold(norm.weight) if norm else 0,
             epsilon=norm.epsilon if norm else 0,
             zero=zero,
+            bundle=bundle,
             out=out.address,
             out_stride=out.stride,
         )
         self._need_scratch(4 * padded)
-        self._program.add_stage(Step(self._compiler.address(INPUTS_KERNEL), arguments, x.tokens))
+        self._program.add_stage(Step(self._compiler.address(INPUTS_KERNEL), arguments, bundles * bundle, bundle))
         return out
 
     def _product(self, inputs: Buffer, projection: Projection, out: Buffer, add_scaled: float | None = None) -> Step:
@@ -137,7 +146,7 @@ class Recorder:
             columns=inputs.width,
             inputs=inputs.address,
             input_stride=inputs.stride,
-            tokens=inputs.tokens,
+            tokens=out.tokens,
             bias=zeros if projection.bias is None else self._program.hold(projection.bias),
             residual=zeros if add_scaled is None else out.address,
             residual_stride=0 if add_scaled is None else out.stride,
@@ -145,9 +154,13 @@ class Recorder:
             out=out.address,
             out_stride=out.stride,
         )
-        per_panel = PANEL_ROWS * inputs.width * inputs.tokens
+        kernel = product_kernel
+        if _bundle_tokens(out.tokens, matrix.encoding.zero) > 1:
+            kernel = matrix_unit.bundled_product_kernel
+            self._need_scratch(matrix_unit.scratch_bytes(inputs.width))
+        per_panel = PANEL_ROWS * inputs.width * out.tokens
         return Step(
-            self._compiler.address(product_kernel(matrix.encoding.name)),
+            self._compiler.address(kernel(matrix.encoding.name)),
             arguments,
             items=-(-matrix.rows // PANEL_ROWS),
             smallest_job=max(1, _SMALLEST_JOB // per_panel),

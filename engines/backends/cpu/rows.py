@@ -6,7 +6,7 @@ from numba import types
 
 from engines.backends.cpu.emitter import F32, I8, I32, Emitter, Value, Variable, routine
 from engines.backends.cpu.instructions import instruction_set, store_float
-from engines.backends.cpu.tiles import INPUT_GROUP_BYTES, INPUT_OFFSET_AT, INPUT_SCALE_AT, LARGEST_INPUT
+from engines.backends.cpu.tiles import LARGEST_INPUT
 from engines.formats.encodings import GROUP_COLUMNS
 
 # Adding this rounds a small float32 to a whole number, which then lies in the low bits of the sum.
@@ -53,12 +53,14 @@ def apply_gate(code: Emitter, row: Value, padded: Value, gate: Value) -> None:
 
 
 @routine()
-def quantise(code: Emitter, row: Value, padded: Value, zero: Value, out: Value) -> None:
+def quantise(
+    code: Emitter, row: Value, padded: Value, zero: Value, codes: Value, terms: Value, group_stride: Value
+) -> None:
     """Write the row as the input groups that meet integer weights with this zero point."""
-    floats, row, out = instruction_set().floats, row.pointer(), out.pointer()
+    floats, row, codes, terms = instruction_set().floats, row.pointer(), codes.pointer(), terms.pointer()
     starts = range(0, GROUP_COLUMNS, floats.count)
     with code.loop(0, padded // GROUP_COLUMNS) as group:
-        source, target = row + group * (4 * GROUP_COLUMNS), out + group * INPUT_GROUP_BYTES
+        source, at = row + group * (4 * GROUP_COLUMNS), group * group_stride
         parts = [(source + 4 * start).load(floats) for start in starts]
         largest = code.constant(floats, 1e-30)  # keeps the inverse finite
         for part in parts:
@@ -67,12 +69,11 @@ def quantise(code: Emitter, row: Value, padded: Value, zero: Value, out: Value) 
         inverse, total = largest.like(float(LARGEST_INPUT)) / largest, largest.like(0.0)
         for start, part in zip(starts, parts, strict=True):
             rounded = part.multiply_add(inverse, _ROUNDER)
-            (target + start).store(rounded.view(I32).convert("trunc", I8))
+            (codes + at + start).store(rounded.view(I32).convert("trunc", I8))
             total += rounded - _ROUNDER
-        scale = largest.first_lane() * (1 / LARGEST_INPUT)
-        (target + INPUT_SCALE_AT).store(scale)
-        offset = total.fold(Value.__add__).first_lane() * (zero * -1).convert("sitofp", F32) * scale
-        (target + INPUT_OFFSET_AT).store(offset)
+        (terms + at).store(largest.first_lane() * (1 / LARGEST_INPUT))
+        byte_sum = total.fold(Value.__add__).first_lane().convert("fptosi", I32)
+        (terms + at + 4).store(byte_sum * (zero * -1).convert("trunc", I32))
 
 
 @routine(types.float32)

@@ -20,12 +20,11 @@ from engines.formats.encodings import (
     Encoding,
 )
 
-# Integer weights meet activations quantised in groups: 32 signed bytes, their float32 scale, and
-# the float32 term -zero * sum(bytes) * scale, which takes the weights' zero point out of the product.
+# Integer weights meet activations quantised in groups: 32 signed bytes and two terms. These are the
+# bytes' float32 scale, and the int32 -zero * sum(bytes), which takes the weights' zero point out of a dot.
 LARGEST_INPUT = 127
-INPUT_SCALE_AT = GROUP_COLUMNS
-INPUT_OFFSET_AT = INPUT_SCALE_AT + 4
-INPUT_GROUP_BYTES = INPUT_OFFSET_AT + 4
+TERM_BYTES = 8
+INPUT_GROUP_BYTES = GROUP_COLUMNS + TERM_BYTES
 
 CACHE_LINE_BYTES = 64
 PREFETCH_BYTES = 2304
@@ -45,20 +44,56 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Results:
+    """Where sums go: out = residual + scale * (sum + bias)."""
+
+    bias: Value
+    residual: Rows
+    scale: Value
+    out: Rows
+
+    def store(self, token: Value, at: Value, sums: Value) -> None:
+        """`at` is in bytes from the start of the token's row."""
+        total = sums + (self.bias + at).load(sums.kind)
+        (self.out[token] + at).store(total.multiply_add(self.scale, (self.residual[token] + at).load(sums.kind)))
+
+
+def load_codes(isa: InstructionSet, encoding: Encoding, lines: Value, step: int, bits: range) -> Value:
+    """The chosen bits of a step's codes, as four bytes a lane."""
+    codes = lines.code.constant(isa.words, 0)
+    for field in encoding.fields(step):
+        low, high = max(field.place, bits.start), min(field.place + field.width, bits.stop)
+        if low < high:
+            line = (lines + field.line * LINE_BYTES).load(isa.words)
+            down = field.shift - field.place + bits.start
+            mask = ((1 << (high - low)) - 1) << (low - bits.start)
+            codes |= (line >> down if down >= 0 else line << -down) & (0x01010101 * mask)
+    return codes
+
+
+def add_scaled_dot(total: Variable, dot: Value, input_scale: Value, weight_scales: Value) -> None:
+    """The only place where an integer product is rounded, so all kernels agree to the last bit."""
+    total.set((dot.convert("sitofp", F32) * input_scale).multiply_add(weight_scales, total.get()))
+
+
+def prefetch_group(encoding: Encoding, group: Value) -> None:
+    for ahead in range(0, encoding.group_bytes, CACHE_LINE_BYTES):
+        (group + (PREFETCH_BYTES + ahead)).prefetch()
+
+
+@dataclass(frozen=True)
 class Panel:
-    """out = residual + scale * (inputs @ weights.T + bias), for 64 rows of weights and any tokens."""
+    """Four blocks of weights, which need not be neighbours, times any number of tokens."""
 
     code: Emitter
     isa: InstructionSet
     encoding: Encoding
     blocks: Rows
+    block_outputs: Value  # bytes from the outputs of one of the blocks to those of the next
     column_stride: Value  # bytes; floats only
     columns: Value
     inputs: Rows
-    bias: Value
-    residual: Rows
-    scale: Value
-    out: Rows
+    results: Results
 
     def emit(self, tokens: Value) -> None:
         done = self.code.constant(I64, 0)
@@ -81,10 +116,9 @@ class Panel:
         vectors = [(self.blocks[row // BLOCK_ROWS + block], lane) for block, lane in places]
         (self._sum_integers if self.encoding.is_integer else self._sum_floats)(vectors, inputs, totals)
         for t, vector in cells:
-            at = (row + vector * lanes) * 4
-            total = totals[t, vector].get() + (self.bias + at).load(floats)
-            residual = (self.residual[token + t] + at).load(floats)
-            (self.out[token + t] + at).store(total.multiply_add(self.scale, residual))
+            block, lane = places[vector]
+            at = (row // BLOCK_ROWS + block) * self.block_outputs + 4 * lane
+            self.results.store(token + t, at, totals[t, vector].get())
 
     def _sum_floats(self, vectors: list[tuple[Value, int]], inputs: list[Value], totals: dict[Cell, Variable]) -> None:
         with self.code.loop(0, self.columns) as column:
@@ -105,8 +139,7 @@ class Panel:
             vectors = [(block + group * encoding.group_bytes, lane) for block, lane in vectors]
             inputs = [start + group * INPUT_GROUP_BYTES for start in inputs]
             for start in (start for start, lane in vectors if lane == 0):
-                for ahead in range(0, encoding.group_bytes, CACHE_LINE_BYTES):
-                    (start + (PREFETCH_BYTES + ahead)).prefetch()
+                prefetch_group(encoding, start)
             lines = [start + lane * STEP_COLUMNS for start, lane in vectors]
             dots = (self._byte_dots if self.isa.has_byte_dot else self._paired_dots)(lines, inputs)
             scales = [
@@ -114,37 +147,27 @@ class Panel:
                 for start, lane in vectors
             ]
             for (t, vector), total in totals.items():
-                scale, offset = ((inputs[t] + at).load(F32) for at in (INPUT_SCALE_AT, INPUT_OFFSET_AT))
-                dot = dots[t, vector].convert("sitofp", F32).multiply_add(scale, offset)
-                total.set(dot.multiply_add(scales[vector], total.get()))
+                add_scaled_dot(total, dots[t, vector], (inputs[t] + GROUP_COLUMNS).load(F32), scales[vector])
 
     def _operands(
         self, lines: list[Value], inputs: list[Value], steps: range, bits: range
     ) -> Iterator[tuple[Cell, Value, Value]]:
         """For each step and cell, the chosen bits of four codes a lane, and the four inputs that they meet."""
         for step in steps:
-            codes = [self._codes(start, step, bits) for start in lines]
+            codes = [load_codes(self.isa, self.encoding, start, step, bits) for start in lines]
             for t, start in enumerate(inputs):
                 four = (start + step * STEP_COLUMNS).load(I32).splat(self.isa.lanes)
                 for vector, code in enumerate(codes):
                     yield (t, vector), code, four
 
-    def _codes(self, lines: Value, step: int, bits: range) -> Value:
-        codes = self.code.constant(self.isa.words, 0)
-        for field in self.encoding.fields(step):
-            low, high = max(field.place, bits.start), min(field.place + field.width, bits.stop)
-            if low < high:
-                line = (lines + field.line * LINE_BYTES).load(self.isa.words)
-                down = field.shift - field.place + bits.start
-                mask = ((1 << (high - low)) - 1) << (low - bits.start)
-                codes |= (line >> down if down >= 0 else line << -down) & (0x01010101 * mask)
-        return codes
+    def _zero_point_term(self, group: Value) -> Value:
+        return (group + (GROUP_COLUMNS + 4)).load(I32).splat(self.isa.lanes)
 
     def _byte_dots(self, lines: list[Value], inputs: list[Value]) -> dict[Cell, Value]:
-        zero = self.code.constant(self.isa.words, 0)
         dots: dict[Cell, Value] = {}
         for cell, codes, four in self._operands(lines, inputs, range(STEPS), range(self.encoding.bits)):
-            dots[cell] = self.isa.pin(self.isa.add_byte_dots(dots.get(cell, zero), codes, four))
+            so_far = dots[cell] if cell in dots else self._zero_point_term(inputs[cell[0]])
+            dots[cell] = self.isa.pin(self.isa.add_byte_dots(so_far, codes, four))
         return dots
 
     def _paired_dots(self, lines: list[Value], inputs: list[Value]) -> dict[Cell, Value]:
@@ -161,5 +184,5 @@ class Panel:
                     sums[cell] = self.isa.pin(sums[cell] + pairs if cell in sums else pairs)
                 for cell, pairs in sums.items():
                     wide = self.isa.widen_pairs(pairs, 1 << digit.start)
-                    dots[cell] = dots[cell] + wide if cell in dots else wide
+                    dots[cell] = wide + (dots[cell] if cell in dots else self._zero_point_term(inputs[cell[0]]))
         return dots
