@@ -1,6 +1,7 @@
 """Moves numbers into and out of the layout that `encodings` describes."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,13 +42,21 @@ class PackedMatrix:
         words = self.data[..., : encoding.code_bytes].view(np.uint32)
         lines = words.reshape(*words.shape[:2], encoding.bits, BLOCK_ROWS)[block, :, :, lane]
         codes = np.zeros((*lines.shape[:2], STEPS), np.uint32)
-        for step in range(STEPS):
-            for field in encoding.fields(step):
-                mask = 0x01010101 * ((1 << field.width) - 1)
-                codes[..., step] |= (lines[..., field.line] >> field.shift & mask) << field.place
+        for line, shift, mask, place in _planes(encoding):
+            codes |= (lines.take(line, axis=-1) >> shift & mask) << place
         scales = self.data[..., encoding.code_bytes :].view(np.float16)[block, :, lane].astype(np.float32)
         weights: Floats = (codes.view(np.uint8) - np.float32(encoding.zero)) * scales[..., None]
         return weights
+
+
+@cache
+def _planes(encoding: Encoding) -> NDArray[np.uint32]:
+    """[planes, line and shift and mask and place, steps], the mask covering all 4 bytes of a word."""
+    fields = [
+        [(field.line, field.shift, 0x01010101 * ((1 << field.width) - 1), field.place) for field in encoding.fields(step)]
+        for step in range(STEPS)
+    ]
+    return np.array(fields, np.uint32).transpose(1, 2, 0)
 
 
 def widen(data: Bytes, encoding: Encoding) -> Floats:
@@ -79,9 +88,8 @@ def pack_integers(codes: Bytes, scales: NDArray[np.float16], encoding: Encoding)
     steps = codes.view(np.uint32).reshape(blocks, BLOCK_ROWS, groups, GROUP_COLUMNS // STEP_COLUMNS)
     steps = steps.transpose(0, 2, 3, 1)
     lines = np.zeros((blocks, groups, encoding.bits, BLOCK_ROWS), np.uint32)
-    for step in range(STEPS):
-        for field in encoding.fields(step):
-            mask = 0x01010101 * ((1 << field.width) - 1)
-            lines[:, :, field.line] |= (steps[:, :, step] >> field.place & mask) << field.shift
+    for plane in _planes(encoding):
+        for step, (line, shift, mask, place) in enumerate(plane.T):
+            lines[:, :, line] |= (steps[:, :, step] >> place & mask) << shift
     interleaved_scales = np.ascontiguousarray(scales.reshape(blocks, BLOCK_ROWS, groups).transpose(0, 2, 1))
     return np.concatenate([lines.reshape(blocks, groups, -1).view(np.uint8), interleaved_scales.view(np.uint8)], 2)

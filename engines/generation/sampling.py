@@ -41,7 +41,8 @@ class Sampler:
 
     def __call__(self, logits: Floats) -> int:
         ids, probabilities = distribution(logits, self._settings)
-        return int(self._random.choice(ids, p=probabilities))
+        bounds = probabilities.cumsum()
+        return int(ids[bounds.searchsorted(self._random.random() * bounds[-1], side="right")])
 
 
 def alternatives(logits: Floats, count: int) -> list[Alternative]:

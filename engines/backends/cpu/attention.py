@@ -18,9 +18,10 @@ from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, round_up
 
 # `position` points at the first token's position, `blocks` at the cache blocks' addresses, and `turns`
 # at [tokens, cosine and sine, head size / 2]. An item of `attend` is one key head and `span` tokens.
+# `append` is 0 if that kernel has run in an earlier stage, and else its address, for `attend` to call.
 ATTENTION = arguments(
     "queries query_stride keys values key_stride out tokens span key_heads sharing head_size "
-    "position turns blocks number_bytes product zeros",
+    "position turns blocks number_bytes append product zeros",
     floats="scale",
 )
 _RECORD_BYTES = 256  # room for one PRODUCT record
@@ -85,6 +86,8 @@ def _attend(address: int, first: int, last: int, scratch: int) -> None:
     product.bias = job.zeros
     for item in range(first, last):
         key_head, span = divmod(item, spans)
+        if job.append:
+            call_kernel(job.append, address, key_head, key_head + 1, 0)
         first_token = span * job.span
         rows = min(job.span, job.tokens - first_token) * job.sharing  # tokens times query heads
         first_position = integers_at(job.position)[0] + first_token

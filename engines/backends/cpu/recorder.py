@@ -83,6 +83,7 @@ class Recorder:
         sharing = queries.width // keys.width
         span = max(1, _QUERIES_PER_ITEM // sharing)
         out = self.floats(tokens, queries.width)
+        append = self._compiler.address(attention.append_kernel(encoding.name))
         arguments = record(
             attention.ATTENTION,
             queries=queries.address,
@@ -100,13 +101,14 @@ class Recorder:
             turns=self._turns_address(rotary, tokens),
             blocks=program.hold(cache.addresses),
             number_bytes=encoding.bits // 8,
+            append=0 if tokens > span else append,
             product=self._compiler.address(product_kernel(encoding.name)),
             zeros=self._zeros_address(max(BLOCK_TOKENS, cache.head_size)),
             scale=scale,
         )
         self._need_scratch(attention.scratch_bytes(span * sharing, cache.head_size, cache.context))
-        append = self._compiler.address(attention.append_kernel(encoding.name))
-        program.add_stage(Step(append, arguments, cache.key_heads))
+        if tokens > span:  # an item then reads keys that belong to other items
+            program.add_stage(Step(append, arguments, cache.key_heads))
         items = cache.key_heads * -(-tokens // span)
         program.add_stage(Step(self._compiler.address(attention.ATTEND_KERNEL), arguments, items, largest_job=8))
         return out

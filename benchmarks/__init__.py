@@ -1,0 +1,1 @@
+"""Measurements of speed, memory and fidelity. See docs/speed.md."""
