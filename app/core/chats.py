@@ -91,9 +91,9 @@ class ChatStore:
         return Turn(added.lastrowid or 0, role, content, model, finished)
 
     def update(self, turn: Turn) -> None:
-        query = "UPDATE turns SET content = ?, finished = ? WHERE id = ?"
+        query = "UPDATE turns SET content = ?, model = ?, finished = ? WHERE id = ?"
         with self._transaction() as database:
-            database.execute(query, (turn.content, turn.finished, turn.id))
+            database.execute(query, (turn.content, turn.model, turn.finished, turn.id))
 
     def delete_turn(self, turn: int) -> None:
         with self._transaction() as database:

@@ -44,6 +44,10 @@ class Engine:
         process = self._process
         return process.popen.pid if process and process.popen.poll() is None else None
 
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self._loaded and self.process_id)
+
     def prepare(self, request: protocol.Prepare, task: Task) -> None:
         self._ask(request, protocol.Prepared, task)
 

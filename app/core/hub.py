@@ -15,9 +15,9 @@ from pathlib import Path
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
 
 import httpx2
-from huggingface_hub import HfApi, errors, hf_hub_url
+from huggingface_hub import HfApi, errors, get_session, hf_hub_url, hf_raise_for_status
 from huggingface_hub.hf_api import RepoFile
-from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from app.core.sources import RemoteFile, Snapshot, Source, size_on_disk
 from app.core.watched import watched

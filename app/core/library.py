@@ -115,8 +115,10 @@ class Library:
 def _read_entry(record: Path) -> Entry:
     fields = read_record(record, FORMAT_VERSION, _REMEDY)
     try:
-        downloads = tuple(RemoteFile(**file) for file in fields["snapshot"]["downloads"])
-        snapshot = Snapshot(**fields["snapshot"] | {"downloads": downloads})
-        return Entry(**fields | {"source": Source(**fields["source"]), "snapshot": snapshot})
-    except (TypeError, KeyError) as error:
+        snapshot = fields.pop("snapshot")
+        downloads = tuple(RemoteFile(**file) for file in snapshot.pop("downloads"))
+        return Entry(
+            source=Source(**fields.pop("source")), snapshot=Snapshot(downloads=downloads, **snapshot), **fields
+        )
+    except (TypeError, KeyError, AttributeError) as error:
         raise Damaged(record, _REMEDY) from error

@@ -1,7 +1,7 @@
 """What the user has chosen in the window."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from engines.errors import LaminaError
@@ -21,7 +21,7 @@ class Settings:
     theme: str = "system"
     quality: str = DEFAULT_QUALITY  # for models that are added from now on
     instructions: str = ""  # the system prompt
-    sampling: Sampling = Sampling()
+    sampling: Sampling = field(default_factory=Sampling)
 
     def __post_init__(self) -> None:
         texts = (self.model or "", self.instructions)
@@ -38,7 +38,7 @@ def read_settings(path: Path) -> Settings:
         return Settings()
     try:
         fields = read_record(path, FORMAT_VERSION, "The defaults apply.")
-        return Settings(**fields | {"sampling": Sampling(**fields.get("sampling", {}))})
+        return Settings(sampling=Sampling(**fields.pop("sampling", {})), **fields)
     except NewerFormat:
         raise
     except (LaminaError, TypeError, ValueError):

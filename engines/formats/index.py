@@ -62,7 +62,7 @@ def read_index(folder: Path) -> Index:
     """Raises Damaged unless every file of the model is there at its full length."""
     fields = read_record(folder / INDEX_FILE, FORMAT_VERSION, REMEDY)
     try:
-        index = Index(**fields | {"description": Description(**fields["description"])})
+        index = Index(description=Description(**fields.pop("description")), **fields)
     except (TypeError, KeyError) as error:
         raise Damaged(folder / INDEX_FILE, REMEDY) from error
     for name, size in index.files.items():

@@ -53,7 +53,10 @@ class PackedMatrix:
 def _planes(encoding: Encoding) -> NDArray[np.uint32]:
     """[planes, line and shift and mask and place, steps], the mask covering all 4 bytes of a word."""
     fields = [
-        [(field.line, field.shift, 0x01010101 * ((1 << field.width) - 1), field.place) for field in encoding.fields(step)]
+        [
+            (field.line, field.shift, 0x01010101 * ((1 << field.width) - 1), field.place)
+            for field in encoding.fields(step)
+        ]
         for step in range(STEPS)
     ]
     return np.array(fields, np.uint32).transpose(1, 2, 0)

@@ -60,7 +60,7 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
         done += weights
         task.report(Phase.PREPARING, done, total)
 
-    entries = {}
+    entries: dict[str, dict[str, str]] = {}
     with ThreadPoolExecutor(min(measure_hardware().cores, _MOST_THREADS)) as pool:
         packer = _Packer(reader, pool, advance)
         for shard, tensors in _shards(architecture, encodings):

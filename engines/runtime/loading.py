@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from engines.backends.operations import Backend
-from engines.errors import LaminaError
 from engines.formats.encodings import ENCODINGS, Encoding
 from engines.formats.index import Index, read_index
 from engines.formats.packed import PackedMatrix
@@ -18,10 +17,9 @@ from engines.layers.rotary import Rotary
 from engines.protocol import Load, Loaded
 from engines.runtime.decoder import Decoder, Model
 from engines.runtime.hardware import measure_hardware
-from engines.runtime.placement import Fit, Placement, place
+from engines.runtime.placement import Placement, place, require_fit
 from engines.runtime.plan import parse_plan
 from engines.task import Task
-from engines.units import readable_bytes
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,7 @@ def load(request: Load, kernel_folder: Path, task: Task) -> Session:
     plan = parse_plan(request.layers, len(architecture.layers))
     held_as = dict.fromkeys(index.tensors, ENCODINGS["float32"]) if request.backend == "torch" else index.encodings
     placement = place(architecture, held_as, cache, plan, hardware, request.context)
-    if placement.fit is Fit.TOO_BIG:
-        raise LaminaError(
-            f"This model needs {readable_bytes(placement.bill.total)} of memory, more than this computer can spare "
-            f"of its {readable_bytes(hardware.total_memory)}. Choose a smaller model, quality or context."
-        )
+    require_fit(placement, hardware)
     threads = request.threads or hardware.cores
     vocabulary = read_vocabulary(folder, index.description)
     backend = _open_backend(request.backend, index, cache, threads, kernel_folder, task)

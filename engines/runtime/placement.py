@@ -12,6 +12,7 @@ from engines.models.architecture import Architecture
 from engines.protocol import Bill
 from engines.runtime.hardware import Hardware
 from engines.runtime.plan import Plan
+from engines.units import readable_bytes
 
 PASS_TOKENS = 256  # a long prompt is read in pieces of this many tokens
 _SMALLEST_CHOSEN_CONTEXT = 2048
@@ -56,6 +57,14 @@ def place(
         context = min(architecture.context, max(room, _SMALLEST_CHOSEN_CONTEXT))
     bill = Bill(weights, round_up(context, BLOCK_TOKENS) * token_bytes, working)
     return Placement(resident, context, bill, _fit(bill, hardware))
+
+
+def require_fit(placement: Placement, hardware: Hardware) -> None:
+    if placement.fit is Fit.TOO_BIG:
+        raise LaminaError(
+            f"This needs {readable_bytes(placement.bill.total)} of memory, more than the computer can spare of its "
+            f"{readable_bytes(hardware.total_memory)}. Choose a smaller model, quality, context or arrangement."
+        )
 
 
 def _activation_bytes(architecture: Architecture) -> int:

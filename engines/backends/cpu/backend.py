@@ -11,7 +11,7 @@ from engines.backends.cpu.inputs import INPUTS_KERNEL
 from engines.backends.cpu.instructions import has_matrix_unit, instruction_set
 from engines.backends.cpu.matrix_unit import bundled_product_kernel
 from engines.backends.cpu.product import product_kernel
-from engines.backends.cpu.program import BufferPool, Program
+from engines.backends.cpu.program import Buffer, BufferPool, Program
 from engines.backends.cpu.recorder import AddressedCache, Recorder
 from engines.backends.cpu.team import WORK_KERNEL, Team
 from engines.backends.operations import Forward, Pass
@@ -48,7 +48,8 @@ class CpuBackend:
         program = Program(self._team.size)
         recorder = Recorder(program, self._compiler, self._pool)
         start = recorder.floats(tokens, width)
-        first, result, jobs = start.floats(), forward(recorder, start).floats(), program.job_table()
+        end: Buffer = forward(recorder, start)
+        first, result, jobs = start.floats(), end.floats(), program.job_table()
         self._team.reserve_scratch(program.scratch_bytes)
 
         def run(hidden: Floats, position: int, task: Task) -> Floats:

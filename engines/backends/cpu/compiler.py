@@ -48,6 +48,6 @@ class Compiler:
 
 
 def _compile(kernel: Kernel, folder: Path) -> Any:
-    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(folder)
     kernel.function.__qualname__ = kernel.name
     return numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(kernel.function)

@@ -1,0 +1,1 @@
+"""Observable state and worker threads. Uses QtCore only."""

@@ -1,0 +1,36 @@
+"""All of the window's state, wired together."""
+
+from contextlib import ExitStack
+
+from PySide6.QtCore import QObject
+
+from app.core.chats import ChatStore
+from app.core.engine import Engine
+from app.core.home import Home
+from app.core.installer import Installer
+from app.core.library import Library
+from app.state.chats import Chats
+from app.state.models import Models
+from app.state.preferences import Preferences
+from app.state.runner import Runner
+from app.state.undo import Undo
+
+
+class AppState(QObject):
+    def __init__(self, home: Home, installer: Installer | None = None) -> None:
+        super().__init__()
+        library = Library(home)
+        installer = installer or Installer(library)
+        self.home = home
+        self.preferences = Preferences(home.settings, self)
+        self.undo = Undo(self)
+        self.models = Models(library, installer, self.preferences, self.undo, self)
+        self.runner = Runner(Engine(home), installer, self.models, self)
+        self.chats = Chats(ChatStore(home.chats), self.runner, self.models, self.preferences, self.undo, self)
+
+    def close(self) -> None:
+        """Every step runs even if one before it fails, as on a full disk."""
+        steps = [self.models.worker.stop_and_wait, self.runner.close, self.undo.settle, self.chats.close]
+        with ExitStack() as stack:
+            for step in reversed([*steps, self.preferences.save]):
+                stack.callback(step)

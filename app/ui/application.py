@@ -1,0 +1,52 @@
+"""Runs the window until it is closed."""
+
+import logging
+import signal
+import sys
+from types import TracebackType
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QFontDatabase
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from app.core.home import Home
+from app.state.app import AppState
+from app.ui.window import Window
+from engines.errors import explain
+
+log = logging.getLogger(__name__)
+
+_SIGNAL_CHECK_MS = 250
+_LINUX_FONTS = ("Inter", "Adwaita Sans", "Ubuntu", "Noto Sans")  # the usual default there, DejaVu, is very wide
+
+
+def dress(application: QApplication) -> None:
+    application.setApplicationName("Lamina")
+    application.setStyle("Fusion")  # the one style that takes a style sheet alike on every system
+    font = application.font()
+    if font.family() in ("Sans Serif", "DejaVu Sans"):
+        font.setFamily(next((name for name in _LINUX_FONTS if QFontDatabase.hasFamily(name)), font.family()))
+        application.setFont(font)
+
+
+def run(home: Home) -> None:
+    application = QApplication(sys.argv[:1])
+    dress(application)
+    try:
+        window = Window(AppState(home))
+    except Exception as error:  # someone who clicked an icon has no terminal to read
+        QMessageBox.critical(None, "Lamina cannot start", explain(error))
+        raise
+
+    def report(_kind: type[BaseException], error: BaseException, _traceback: TracebackType | None) -> None:
+        log.error("The window met a failure", exc_info=error)
+        window.toast.tell(explain(error))
+
+    sys.excepthook = report
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
+    wake = QTimer(application, interval=_SIGNAL_CHECK_MS)  # Python handles signals only while it runs
+    wake.timeout.connect(lambda: None)
+    wake.start()
+    window.show()
+    application.exec()

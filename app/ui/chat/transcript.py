@@ -1,0 +1,87 @@
+"""The open conversation. Older messages get their widgets only when the user scrolls up to them."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from app.core.chats import Turn
+from app.state.app import AppState
+from app.ui.chat.turn_views import ReplyView, UserView
+from app.ui.widgets.basics import STRETCH, button, column, frame, replace_contents, row
+from app.ui.widgets.feedback import Notice, StatusView
+from app.ui.widgets.pages import Scroller, centred
+
+_PAGE_TURNS = 30
+_NEAR_END = 24  # pixels
+
+
+class Transcript(Scroller):
+    taken_back = Signal(str)  # the text of a message that the user wants to edit
+
+    def __init__(self, state: AppState) -> None:
+        super().__init__()
+        self.views: list[UserView | ReplyView] = []
+        self._chats, self._worker = state.chats, state.runner.worker
+        self._kept_from_end: int | None = 0  # pixels; 0 follows the reply, None leaves the view where it is
+        self._turns = column(gap=3)
+        self.status, self.notice = StatusView(), Notice()
+        self.retry, self.edit = button("Try again", self._chats.answer), button("Edit message", self._take_back)
+        self._remedies = frame(row(self.retry, self.edit, STRETCH))
+        after = column(self.status, self.notice, self._remedies)
+        self.hold(centred(column(self._turns, after, STRETCH, gap=2), above=2, below=2))
+        self.verticalScrollBar().rangeChanged.connect(self._on_grown)
+        self.verticalScrollBar().valueChanged.connect(self._on_scrolled)
+        self._chats.opened.connect(self._rebuild)
+        self._chats.turn_changed.connect(self._on_turn)
+        self._worker.changed.connect(self._show_work)
+        state.models.changed.connect(self._show_work)
+        self._rebuild()
+
+    def _view(self, turn: Turn) -> UserView | ReplyView:
+        return UserView(turn) if turn.role == "user" else ReplyView(turn, self._chats.is_being_written(turn))
+
+    def _rebuild(self) -> None:
+        self.views = [self._view(turn) for turn in self._chats.turns[-_PAGE_TURNS:]]
+        replace_contents(self._turns, list[QWidget](self.views))
+        self._follow()
+        self._show_work()
+
+    def _on_turn(self, turn: Turn) -> None:
+        last = self.views[-1] if self.views else None
+        if isinstance(last, ReplyView) and last.turn.id == turn.id:
+            last.show_turn(turn, self._chats.is_being_written(turn))
+            return
+        self.views.append(self._view(turn))
+        self._turns.addWidget(self.views[-1])
+        if turn.role == "user":
+            self._follow()
+
+    def _show_work(self) -> None:
+        chats, turns = self._chats, self._chats.turns
+        here = chats.current is not None and chats.answering == chats.current
+        self.status.show_status(self._worker.status if here else None)
+        self.notice.show_error(self._worker.error if here else "")
+        unanswered = bool(turns) and turns[-1].role == "user"
+        self._remedies.setVisible(chats.can_send and (unanswered or bool(turns and not turns[-1].finished)))
+        self.edit.setVisible(unanswered)
+
+    def _take_back(self) -> None:
+        self.taken_back.emit(self._chats.take_back())
+
+    def _follow(self) -> None:
+        self.verticalScrollBar().setValue(self.verticalScrollBar().maximum())
+        self._kept_from_end = 0
+
+    def _on_grown(self, _minimum: int, maximum: int) -> None:
+        if (kept := self._kept_from_end) is not None:
+            self.verticalScrollBar().setValue(maximum - kept)
+            self._kept_from_end = kept
+
+    def _on_scrolled(self, value: int) -> None:
+        from_end = self.verticalScrollBar().maximum() - value
+        self._kept_from_end = 0 if from_end <= _NEAR_END else None
+        unseen = len(self._chats.turns) - len(self.views)
+        if value == 0 and from_end and unseen > 0:
+            for turn in reversed(self._chats.turns[max(0, unseen - _PAGE_TURNS) : unseen]):
+                self.views.insert(0, self._view(turn))
+                self._turns.insertWidget(0, self.views[0])
+            self._kept_from_end = from_end

@@ -1,0 +1,78 @@
+"""One look, built from a few named colours, in light and dark."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from PySide6.QtCore import QByteArray, QObject, Qt
+from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPalette, QPixmap
+from PySide6.QtSvg import QSvgRenderer
+from PySide6.QtWidgets import QApplication
+
+from app.state.preferences import Preferences
+
+_RESOURCES = Path(str(files("resources")))
+_ICON_PIXELS = 96  # scaled down smoothly, on any screen
+_Role = QPalette.ColorRole
+# The palette carries the colours to whatever a style sheet cannot reach: documents and painted widgets.
+_ROLES = {
+    "page": (_Role.Window,),
+    "card": (_Role.Base, _Role.Button),
+    "fill": (_Role.AlternateBase,),
+    "line": (_Role.Mid,),
+    "text": (_Role.Text, _Role.WindowText, _Role.ButtonText),
+    "muted": (_Role.PlaceholderText,),
+    "accent": (_Role.Accent, _Role.Highlight, _Role.Link),
+    "on_accent": (_Role.HighlightedText,),
+}
+
+
+def colour(name: str) -> QColor:
+    return QGuiApplication.palette().color(_ROLES[name][0])
+
+
+def picture(name: str, tint: str = "text", pixels: int = _ICON_PIXELS) -> QPixmap:
+    svg = (_RESOURCES / "icons" / f"{name}.svg").read_bytes().replace(b"currentColor", colour(tint).name().encode())
+    pixmap = QPixmap(pixels, pixels)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        QSvgRenderer(QByteArray(svg)).render(painter)
+    return pixmap
+
+
+def icon(name: str, tint: str) -> QIcon:
+    result = QIcon(picture(name, tint))
+    result.addPixmap(picture(name, "accent"), QIcon.Mode.Normal, QIcon.State.On)
+    result.addPixmap(picture(name, "muted"), QIcon.Mode.Disabled)
+    return result
+
+
+class Theme(QObject):
+    """Keeps the application in the colours that the user, or else the system, has chosen."""
+
+    def __init__(self, preferences: Preferences, parent: QObject) -> None:
+        super().__init__(parent)
+        self._preferences = preferences
+        self._applied = ""
+        preferences.changed.connect(self._apply)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply)
+        self._apply()
+
+    def _apply(self) -> None:
+        name = self._preferences.values.theme
+        if name == "system":
+            name = "dark" if QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark else "light"
+        if name == self._applied:
+            return
+        self._applied = name
+        colours = json.loads((_RESOURCES / "themes" / "colours.json").read_bytes())[name]
+        palette = QPalette(QColor(colours["card"]), QColor(colours["page"]))
+        for key, roles in _ROLES.items():
+            for role in roles:
+                palette.setColor(role, QColor(colours[key]))
+        application = QApplication.instance()
+        assert isinstance(application, QApplication)
+        application.setPalette(palette)
+        sheet = Template((_RESOURCES / "themes" / "lamina.qss").read_text(encoding="utf-8"))
+        application.setStyleSheet(sheet.substitute(colours, icons=(_RESOURCES / "icons").as_posix()))
