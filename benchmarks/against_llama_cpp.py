@@ -1,6 +1,6 @@
 """Alternates Lamina and llama.cpp on one model and prints the ratios. Linux only, for the peak memory.
 
-    python -m benchmarks.against_llama_cpp MODEL --gguf FILE --llama-bench PROGRAM
+python -m benchmarks.against_llama_cpp MODEL --gguf FILE --llama-bench PROGRAM
 """
 
 import argparse
