@@ -36,19 +36,21 @@ def _open_window(_options: argparse.Namespace, home: Home) -> None:
     open_window(home)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="lamina", description="Run language models offline. With no command, opens the window.")
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     parser.set_defaults(command=_open_window)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for module in (models, run, bench):
         module.add_commands(commands.add_parser)
-    return parser
+    if arguments and arguments[0] in commands.choices:  # so that options may stand between MODEL and PROMPT
+        return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main() -> int:
     use_utf8()
-    options = _parser().parse_args(arguments)
+    options = _parse(sys.argv[1:])
     logging.getLogger().addHandler(logging.NullHandler())  # no traceback on the terminal, even without a log
     try:
         home = open_home()

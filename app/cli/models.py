@@ -61,8 +61,8 @@ def _list(options: Namespace, home: Home) -> None:
 
 def _remove(options: Namespace, home: Home) -> None:
     library = Library(home)
-    by_source = [entry.name for entry in library.entries() if entry.source.location == options.name]
-    name = by_source[0] if len(by_source) == 1 and not library.get(options.name) else options.name
+    entry = library.find(options.name)
+    name = entry.name if entry else options.name
     with foreground_task() as task:
         library.remove(name, task)
     write(f"{name} was removed.\n")

@@ -102,6 +102,8 @@ class ChatStore:
     def delete(self, chat: int) -> None:
         with self._transaction() as database:
             database.execute("DELETE FROM chats WHERE id = ?", (chat,))
+        with self._explained():
+            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the journal holds the text too
 
     def close(self) -> None:
         self._database.close()

@@ -67,7 +67,7 @@ class Installer:
 
     def ready(self, model: str, task: Task, quality: str | None = None) -> Path:
         """The shards of a library name or a source. Touches the network only if something must be downloaded."""
-        entry = self._library.get(model)
+        entry = self._library.find(model)
         if entry is None:
             source = parse_source(model)
             entry = self._library.with_source(source) or self.add(source, task, quality=quality)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from app.core.home import Home
-from app.core.sources import RemoteFile, Snapshot, Source
+from app.core.sources import RemoteFile, Snapshot, Source, local_path
 from engines.errors import LaminaError
 from engines.formats.records import Damaged, read_record, write_record
 from engines.protocol import Phase
@@ -67,6 +68,12 @@ class Library:
         with suppress(Damaged):
             return _read_entry(self.folder(name) / _RECORD_FILE)
         return None
+
+    def find(self, text: str) -> Entry | None:
+        """By name, or else by the Hub id or folder that it came from, which need no longer exist."""
+        places = (text, os.path.realpath(local_path(text)))
+        by_source = (entry for entry in self.entries() if entry.source.location in places and not entry.source.file)
+        return self.get(text) or next(by_source, None)
 
     def with_source(self, source: Source) -> Entry | None:
         return next((entry for entry in self.entries() if entry.source.is_same_model(source)), None)

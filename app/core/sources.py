@@ -1,5 +1,6 @@
 """Where a model comes from: a repository on the Hugging Face Hub, or a folder on this computer."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,10 +56,14 @@ def size_on_disk(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
+def local_path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's raises for an unknown ~name
+
+
 def parse_source(text: str, revision: str | None = None, file: str | None = None) -> Source:
     text = text.strip()
-    path = Path(text).expanduser()
-    if text and path.exists():
+    path = local_path(text)
+    if text and os.path.exists(path):  # noqa: PTH110 - Path's raises for text that is too long for a name
         if revision:
             raise LaminaError("A revision applies only to a model on the Hub. Leave it out for a folder.")
         if path.is_dir():

@@ -53,6 +53,7 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
     description = _untie_if_distinct(resolve(folder, draft), reader)
     architecture, quality = describe(description.config), QUALITIES[request.quality]
     encodings = {t.name: quality.encoding(architecture, t, reader.encoding(t)) for t in architecture.tensors()}
+    reader.require_no_others(architecture.tensors())
     done, total = 0, sum(tensor.size for tensor in architecture.tensors())
 
     def advance(weights: int) -> None:

@@ -13,6 +13,7 @@ from engines.formats.tensor_file import list_tensors
 from engines.layers.parts import Tensor
 
 _ENCODINGS = {"BF16": ENCODINGS["bfloat16"], "F16": ENCODINGS["float16"], "F32": ENCODINGS["float32"]}
+_DERIVED = ".rotary_emb.inv_freq"  # old checkpoints store it; it follows from the config
 
 
 class SafetensorsReader:
@@ -21,6 +22,14 @@ class SafetensorsReader:
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
+
+    def require_no_others(self, expected: Iterable[Tensor]) -> None:
+        """A layer's weight that the recipe does not read would make the model answer wrongly, and without a sign."""
+        for name in sorted(self._stored.keys() - {tensor.name for tensor in expected}):
+            if ".layers." in name and not name.endswith(_DERIVED):
+                raise LaminaError(
+                    f"The model has more layers or parts than its config.json names, such as {name}. {FRESH_COPY}"
+                )
 
     def encoding(self, tensor: Tensor) -> Encoding:
         """Also checks that the tensor is there, in the shape that the recipe expects."""

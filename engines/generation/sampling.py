@@ -45,8 +45,14 @@ class Sampler:
         return int(ids[bounds.searchsorted(self._random.random() * bounds[-1], side="right")])
 
 
+def log_probabilities(logits: Floats) -> NDArray[np.float64]:
+    """Along the last axis."""
+    shifted = logits.astype(np.float64) - logits.max(axis=-1, keepdims=True)
+    logprobs: NDArray[np.float64] = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return logprobs
+
+
 def alternatives(logits: Floats, count: int) -> list[Alternative]:
     """From the model's own distribution, before any sampler setting."""
-    shifted = logits.astype(np.float64) - logits.max()
-    logprobs = shifted - np.log(np.exp(shifted).sum())
+    logprobs = log_probabilities(logits)
     return [Alternative(int(token), float(logprobs[token])) for token in likeliest(logits, count)]

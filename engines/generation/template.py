@@ -59,7 +59,7 @@ class ChatTemplate:
         ]
         try:
             return self._render(merged)
-        except TemplateError as error:
+        except Exception as error:  # a template's expressions can raise whatever Python's can
             raise _unusable(error) from error
 
     def _render(self, messages: Sequence[Message]) -> str:
@@ -69,9 +69,9 @@ class ChatTemplate:
     def _shows_system_text(self) -> bool:
         try:
             return _PROBE in self._render([Message("system", _PROBE), Message("user", "Hello")])
-        except TemplateError:
+        except Exception:
             return False
 
 
-def _unusable(error: TemplateError) -> LaminaError:
+def _unusable(error: Exception) -> LaminaError:
     return LaminaError(f"The model's chat template failed: {str(error)[:200].rstrip('.')}. Try another model.")

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from engines.errors import LaminaError
+from engines.formats.source import FRESH_COPY
 
 MOST_LAYERS = 1000
 _LARGEST_SIZE = 1 << 24
+
+Value = TypeVar("Value")
 
 
 class Unsupported(LaminaError):
@@ -19,15 +22,21 @@ class Unsupported(LaminaError):
 class Config:
     fields: Mapping[str, Any]
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: Value) -> Value:
+        """The field must be of the default's type."""
         value = self.fields.get(name)
-        return default if value is None else value
+        if value is None:
+            return default
+        if not isinstance(value, (int, float) if isinstance(default, float) else type(default)):
+            raise _damaged(name, f"of the type {type(default).__name__}")
+        return cast(Value, value)
 
-    def count(self, name: str, default: int | None = None, most: int = _LARGEST_SIZE) -> int:
-        value = self.get(name, default)
-        if type(value) is not int or not 0 < value <= most:
-            raise LaminaError(
-                f"The model's config.json is damaged: {name} must be a whole number from 1 to {most:,}. "
-                "Get a fresh copy of the model."
-            )
+    def count(self, name: str, default: int = 0, most: int = _LARGEST_SIZE) -> int:
+        """Without a default, the field is required."""
+        if not 0 < (value := self.get(name, default)) <= most:
+            raise _damaged(name, f"a whole number from 1 to {most:,}")
         return value
+
+
+def _damaged(name: str, expected: str) -> LaminaError:
+    return LaminaError(f"The model's config.json is damaged: {name} must be {expected}. {FRESH_COPY}")

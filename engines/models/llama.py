@@ -50,6 +50,6 @@ def describe(config: Config) -> Architecture:
 def _refuse_variants(config: Config) -> None:
     if (activation := config.get("hidden_act", "silu")) not in ("silu", "swish"):
         raise Unsupported(f"it uses the activation {activation!r}")
-    positions = config.get("rope_scaling") or config.get("rope_parameters", {})
+    positions: dict[str, object] = config.get("rope_scaling", {}) or config.get("rope_parameters", {})
     if (scaling := positions.get("rope_type", positions.get("type", "default"))) not in _FIXED_POSITION_SCALINGS:
         raise Unsupported(f"it uses the position scaling {scaling!r}")

@@ -17,13 +17,13 @@ _FAMILIES: dict[str, tuple[Callable[[Config], Architecture], str]] = {
 def describe(fields: Mapping[str, Any]) -> Architecture:
     """Needs only config.json, so a model is refused before its weights are fetched."""
     config = Config(fields)
-    family = str(config.get("model_type", "unknown"))
+    family = config.get("model_type", "unknown")
     if family not in _FAMILIES:
         raise Unsupported(f"its architecture is {family!r}")
     recipe, model_class = _FAMILIES[family]
-    classes = config.get("architectures") or [model_class]
+    classes = config.get("architectures", list[str]()) or [model_class]
     if model_class.lower() not in (str(name).lower() for name in classes):
         raise Unsupported(f"its architecture is {classes[0]!r}")
-    if config.get("quantization_config"):
+    if fields.get("quantization_config"):
         raise LaminaError("Lamina cannot read weights that are already quantised. Choose the unquantised model.")
     return recipe(config)

@@ -46,7 +46,7 @@ _PARSER = _Parser()
 
 
 def to_html(markdown: str) -> str:
-    return str(_PARSER.render(markdown))
+    return str(_PARSER.render(markdown)).rstrip()
 
 
 def settled_length(markdown: str) -> int:

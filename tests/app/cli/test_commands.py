@@ -1,0 +1,118 @@
+import io
+import json
+import signal
+import subprocess
+
+import pytest
+
+from app.cli.terminal import write
+from tests.support.commands import LAMINA, environment, lamina
+from tests.support.hub_server import closed_port_address
+
+GREEDY = ("--temperature", 0, "--max-tokens", 12)
+
+
+def reply(home, *arguments, **options):
+    done = lamina(home, "run", "tiny", *arguments, *GREEDY, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_add_list_and_remove(home, hub_server):
+    added = lamina(home, "add", "owner/tiny", "--name", "mine", "--quality", "small", HF_ENDPOINT=hub_server.address)
+    assert (added.stdout, "Downloading" in added.stderr, "Preparing" in added.stderr) == (
+        "mine is ready.\n",
+        True,
+        True,
+    )
+    [listed] = json.loads(lamina(home, "list", "--json").stdout)
+    assert (listed["name"], listed["quality"], listed["source"]) == ("mine", "small", "owner/tiny")
+    assert "mine" in lamina(home, "list").stdout
+    assert lamina(home, "remove", "mine").returncode == 0
+    assert json.loads(lamina(home, "list", "--json").stdout) == []
+
+
+def test_streamed_text_is_the_text_of_the_json(stocked_home):
+    result = reply(stocked_home, "dog", "--top-logprobs", 3)
+    assert lamina(stocked_home, "run", "tiny", "dog", *GREEDY).stdout == result["text"] + "\n"
+    assert (len(result["token_ids"]), result["finish_reason"]) == (12, "length")
+    assert [step[0]["id"] for step in result["top_logprobs"]] == result["token_ids"]
+    assert min(result["prompt_tokens_per_second"], result["reply_tokens_per_second"]) > 0
+
+
+def test_options_may_come_before_the_prompt_and_reach_the_model(stocked_home):
+    plain, raw, instructed, shortened = (
+        reply(stocked_home, *options, "dog") for options in ([], ["--raw"], ["--system", "be"], ["--layers", "0,2"])
+    )
+    assert raw["prompt_tokens"] < plain["prompt_tokens"] < instructed["prompt_tokens"]
+    assert shortened["token_ids"] != plain["token_ids"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_standard_input_as_editors_save_it(stocked_home, encoding):
+    piped = reply(stocked_home, "-", stdin="café\r\ndog".encode(encoding))
+    assert piped["token_ids"] == reply(stocked_home, "café\ndog")["token_ids"]
+
+
+def test_a_terminal_chat_remembers_its_turns(stocked_home):
+    done = lamina(stocked_home, "run", "tiny", *GREEDY, "--json", stdin=b"dog\n\nfox\n")
+    first, second = map(json.loads, done.stdout.splitlines())
+    assert second["prompt_tokens"] > second["reused_tokens"] >= first["prompt_tokens"]
+
+
+def test_bench(stocked_home):
+    figures = json.loads(lamina(stocked_home, "bench", "tiny", "--threads", 1, "--json").stdout)
+    assert (figures["threads"], figures["prompt_tokens"], figures["reply_tokens"]) == (1, 512, 128)
+    assert min(figures["prompt_tokens_per_second"], figures["reply_tokens_per_second"]) > 0
+
+
+def test_the_current_folder_is_not_imported(stocked_home, tmp_path):
+    for name in ("numpy", "engines", "json"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('imported from the current folder')")
+    assert len(reply(stocked_home, "dog", cwd=tmp_path)["token_ids"]) == 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run", "nothing", "hi"], "no model or folder named 'nothing'"),
+        (["run", "~nobody-at-all" * 50, "hi"], "no model or folder named"),
+        (["run", "owner/other", "hi"], "Check your internet connection"),
+        (["run", "tiny", "z" * 100, "--context", 50], "prompt is too long"),
+        (["run", "tiny", "hi", "--context", 10**6], "at most 4,096"),
+        (["run", "tiny", "hi", "--layers", "0-9"], "no layer 9"),
+        (["run", "tiny", "hi", "--threads", 0], "threads"),
+        (["run", "tiny", "hi", "--max-tokens", 0], "at least 1"),
+        (["run", "tiny", "hi", "--backend", "cuda"], "invalid choice"),
+        (["run", "tiny", " "], "empty"),
+        (["run", "tiny", "-"], "Save it as UTF-8"),
+        (["remove", ".."], "no model named"),
+        ([], "no screen"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_failure_is_one_plain_line(stocked_home, arguments, words):
+    no_screen = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "QT_QPA_PLATFORM": ""}
+    done = lamina(stocked_home, *arguments, stdin=b"caf\xe9 au lait", HF_ENDPOINT=closed_port_address(), **no_screen)
+    assert (done.returncode != 0, done.stdout) == (True, "")
+    assert words in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
+    assert len(list(stocked_home.models.iterdir())) == 1
+
+
+def test_ctrl_c_stops_a_reply(stocked_home):
+    command = [LAMINA, "run", "tiny", "dog", "--seed", "0", "--layers", ",".join(["0-2"] * 30)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment(stocked_home)
+    ) as run:
+        run.stdout.read(1)
+        run.send_signal(signal.SIGINT)
+        _, errors = run.communicate(timeout=60)
+    assert (run.returncode, errors.splitlines()[-1]) == (130, b"Stopped.")
+
+
+def test_a_models_text_cannot_give_the_terminal_orders():
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    write("a\x1b]52;c;x\x07\x9b2J\r\tb\n", terminal)
+    assert terminal.getvalue() == "a]52;c;x2J\tb\n"

@@ -1,0 +1,109 @@
+import threading
+from dataclasses import replace
+
+import pytest
+
+from app.core.hub import Hub
+from app.core.sources import Source
+from engines.errors import Cancelled, LaminaError
+from engines.protocol import Phase
+from engines.task import Task
+from tests.support.hub_server import WEIGHTS, HubServer, closed_port_address
+from tests.support.models import edit_json
+
+TINY = Source("owner/tiny", on_hub=True)
+
+
+@pytest.fixture
+def hub(hub_server):
+    return Hub(hub_server.address, retry_seconds=0.001)
+
+
+def download(hub, root, source=TINY, task=None):
+    task = task or Task()
+    snapshot = hub.look_up(source, root / "download", task)
+    hub.download(source, snapshot, root / "download" / snapshot.fingerprint, task)
+    return root / "download" / snapshot.fingerprint
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_only_what_is_needed_is_fetched_and_only_once(hub, hub_server, source, tmp_path):
+    expected, events = contents(source), []
+    (source / "pytorch_model.bin").write_bytes(b"the same weights again")
+    assert contents(download(hub, tmp_path, task=Task(events.append))) == expected
+    done = [event.done for event in events if event.phase == Phase.DOWNLOADING]
+    assert (done, done[-1]) == (sorted(done), sum(map(len, expected.values())))
+    (source / "README.md").write_text("A new commit that leaves the model alone")
+    download(hub, tmp_path)
+    assert hub_server.weight_ranges == [None]
+    assert not any("torch" in headers["User-Agent"] for _, headers in hub_server.requests)
+
+
+@pytest.mark.parametrize(
+    "faults", [["cut"] * 7, ["cut", "no ranges"], ["busy", "busy"], ["corrupt"], ["cut", "corrupt"], ["stall"]], ids=str
+)
+def test_a_download_survives(hub, hub_server, source, tmp_path, faults):
+    hub_server.faults = list(faults)
+    assert contents(download(replace(hub, patience=1.5), tmp_path)) == contents(source)
+    assert not hub_server.faults
+
+
+def test_stop_is_heard_in_a_stall_and_the_next_run_resumes(hub, hub_server, source, tmp_path):
+    hub_server.faults, half = ["stall"], (source / WEIGHTS).stat().st_size // 2
+    before = sum(path.stat().st_size for path in source.iterdir() if path.name != WEIGHTS)
+    task = Task(lambda event: threading.Timer(0.2, task.cancel).start() if event.done == before + half else None)
+    with pytest.raises(Cancelled):
+        download(replace(hub, patience=600), tmp_path, task=task)
+    assert not list(tmp_path.glob(f"download/*/{WEIGHTS}"))
+    assert contents(download(hub, tmp_path)) == contents(source)
+    assert hub_server.weight_ranges == [None, f"bytes={half}-"]
+
+
+@pytest.mark.parametrize(
+    ("faults", "wanted", "words"),
+    [
+        (["corrupt"] * 2, TINY, "arrived damaged twice"),
+        (["busy"] * 5, TINY, "busy or out of order"),
+        (["gated"], TINY, "accept its licence"),
+        ([], replace(TINY, location="owner/other"), "owner/other was not found"),
+        ([], replace(TINY, revision="v9"), "no revision 'v9'"),
+        ([], replace(TINY, file="other.safetensors"), "no file named other.safetensors"),
+    ],
+)
+def test_failures_are_explained(hub, hub_server, tmp_path, faults, wanted, words):
+    hub_server.faults = list(faults)
+    with pytest.raises(LaminaError, match=words):
+        download(hub, tmp_path, wanted)
+    assert not list(tmp_path.glob(f"download/*/{WEIGHTS}"))
+
+
+def test_no_network_is_explained(tmp_path):
+    with pytest.raises(LaminaError, match="Check your internet connection"):
+        download(Hub(closed_port_address()), tmp_path)
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, hub_server, source, tmp_path):
+    edit_json(source / "config.json", model_type="mamba")
+    with pytest.raises(LaminaError, match="'mamba'"):
+        download(hub, tmp_path)
+    assert hub_server.weight_ranges == []
+
+
+def test_a_listed_name_cannot_lead_out_of_the_folder(hub, hub_server, source, tmp_path):
+    (source / WEIGHTS).unlink()
+    names = ["../a.safetensors", "..\\a.safetensors", "C:a.safetensors"]
+    hub_server.extra_entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
+    with pytest.raises(LaminaError, match="no weights"):
+        download(hub, tmp_path)
+
+
+def test_the_token_goes_to_the_hub_and_not_to_its_file_servers(hub, hub_server, source, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
+    with HubServer({"owner/tiny": source}) as file_server:
+        hub_server.redirect_weights_to = file_server.address
+        assert contents(download(hub, tmp_path)) == contents(source)
+    assert {headers["Authorization"] for _, headers in hub_server.requests} == {"Bearer hf_secret"}
+    assert [headers["Authorization"] for _, headers in file_server.requests] == [None]

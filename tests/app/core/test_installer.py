@@ -1,0 +1,149 @@
+import shutil
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from app.core.engine import Engine
+from app.core.hub import Hub
+from app.core.installer import Installer
+from app.core.library import Library
+from app.core.sources import Source, parse_source
+from engines.errors import Cancelled, LaminaError
+from engines.formats.index import read_index
+from engines.formats.preparing import prepare
+from engines.protocol import Phase
+from engines.task import Task
+from tests.support.hub_server import closed_port_address
+from tests.support.models import save_tiny_model
+
+TINY = Source("owner/tiny", on_hub=True)
+
+
+@pytest.fixture
+def library(home):
+    return Library(home)
+
+
+@pytest.fixture
+def preparations(monkeypatch):
+    """Prepares in this process, which saves importing torch each time, and lists the requests."""
+    requests = []
+
+    def prepare_here(engine, request, task):
+        requests.append(request)
+        prepare(request, task)
+
+    monkeypatch.setattr(Engine, "prepare", prepare_here)
+    return requests
+
+
+@pytest.fixture
+def installer(library, hub_server, preparations):
+    return Installer(library, Hub(hub_server.address, retry_seconds=0.001))
+
+
+def weights(folder):
+    return (folder / "layer-000.0.safetensors").read_bytes()
+
+
+def test_a_model_is_added_on_first_use_and_then_needs_no_network(installer, library, preparations):
+    folder = installer.ready("owner/tiny", Task())
+    offline = Installer(library, Hub(closed_port_address()))
+    assert {offline.ready(name, Task()) for name in ("owner/tiny", "Owner/Tiny", "tiny", "TINY")} == {folder}
+    assert read_index(offline.ready("tiny", Task(), "small")).quality == "small"
+    assert [request.quality for request in preparations] == ["balanced", "small"]
+    assert [(entry.name, entry.quality) for entry in library.entries()] == [("tiny", "balanced")]
+
+
+def test_a_changed_folder_is_prepared_again(installer, source, preparations):
+    before = weights(installer.ready(str(source), Task()))
+    assert (weights(installer.ready("tiny", Task())), len(preparations)) == (before, 1)
+    save_tiny_model(source, seed=1)
+    assert weights(installer.ready("tiny", Task())) != before
+
+
+def test_a_new_version_on_the_hub_replaces_the_old_only_once_it_is_whole(installer, library, hub_server, source):
+    before = weights(installer.ready("owner/tiny", Task()))
+    save_tiny_model(source, seed=1)
+    hub_server.faults = ["busy"] * 5
+    with pytest.raises(LaminaError):
+        installer.add(TINY, Task())
+    assert weights(installer.ready("tiny", Task())) == before
+    installer.add(TINY, Task())
+    assert weights(installer.ready("tiny", Task())) != before
+    assert len(list(library.originals("tiny").iterdir())) == 1
+
+
+def test_shards_outlive_their_source(installer, source):
+    folder = installer.ready(str(source), Task())
+    shutil.rmtree(source)
+    assert installer.ready("tiny", Task()) == installer.ready(str(source), Task()) == folder
+    with pytest.raises(LaminaError, match="Is its drive plugged in"):
+        installer.ready("tiny", Task(), "best")
+
+
+def test_damaged_shards_and_downloads_are_made_again(installer, library):
+    folder = installer.ready("owner/tiny", Task())
+    before = weights(folder)
+    (folder / "layer-000.0.safetensors").write_bytes(before[:100])
+    next(library.originals("tiny").glob("*/model.safetensors")).write_bytes(b"cut")
+    assert weights(installer.ready("tiny", Task())) == before
+
+
+@pytest.mark.parametrize("phase", [Phase.CONTACTING, Phase.DOWNLOADING, Phase.PREPARING])
+def test_stop_in_any_phase_leaves_nothing_that_looks_complete(installer, library, phase):
+    task = Task(lambda progress: task.cancel() if progress.phase == phase else None)
+    with pytest.raises(Cancelled):
+        installer.add(TINY, task)
+    assert not any(entry.finished for entry in library.entries())
+    assert not list(library.home.models.rglob("index.json"))
+    assert read_index(installer.ready("owner/tiny", Task())).quality == "balanced"
+
+
+def test_an_engine_killed_while_preparing_leaves_nothing(library, source):
+    def kill_the_engine(progress):
+        if progress.done:
+            for child in psutil.Process().children():
+                child.kill()
+
+    save_tiny_model(source, hidden_size=240, intermediate_size=1000, num_hidden_layers=30)
+    with pytest.raises(LaminaError, match="engine was stopped"):
+        Installer(library).add(parse_source(str(source)), Task(kill_the_engine))
+    assert not list(library.home.models.iterdir())
+
+
+def test_a_full_disk_is_found_before_the_download(installer, hub_server, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=50e6))
+    with pytest.raises(LaminaError, match="only 50 MB is free"):
+        installer.add(TINY, Task())
+    assert hub_server.weight_ranges == []
+
+
+def test_names_never_clash_and_never_become_paths(installer, library, source):
+    folder = parse_source(str(source))
+    assert [installer.add(each, Task()).name for each in (TINY, folder, folder)] == ["tiny", "tiny-2", "tiny-2"]
+    with pytest.raises(LaminaError, match="already named 'tiny'"):
+        installer.add(folder, Task(), name="Tiny")
+    installer.add(folder, Task(), name="../../模型: <b>")
+    assert installer.ready("../../模型: <b>", Task()).parent.parent == library.home.models
+
+
+def test_one_of_several_weight_files_can_be_chosen(installer, source, tmp_path):
+    other = save_tiny_model(tmp_path / "other", seed=1)
+    shutil.copy(other / "model.safetensors", source / "tuned.safetensors")
+    tuned = weights(installer.ready(str(source / "tuned.safetensors"), Task()))
+    assert weights(installer.ready(str(other), Task())) == tuned != weights(installer.ready(str(source), Task()))
+
+
+def test_removing_deletes_only_what_lamina_wrote(installer, library, source):
+    files = sorted(source.iterdir())
+    installer.ready(str(source), Task())
+    library.remove("tiny", Task())
+    assert (library.entries(), list(library.home.models.iterdir()), sorted(source.iterdir())) == ([], [], files)
+
+
+def test_a_second_writer_waits_and_can_be_stopped(installer, library, source):
+    task = Task(lambda progress: task.cancel() if progress.phase == Phase.WAITING else None)
+    with library.locked("tiny", Task()), pytest.raises(Cancelled):
+        installer.add(parse_source(str(source)), task)

@@ -1,0 +1,106 @@
+"""What users have stored must open in every later release. The files here are format version 1, literally."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from app.core.chats import ChatStore, Turn
+from app.core.library import Library
+from app.core.settings import Settings, read_settings
+from engines.errors import LaminaError
+from engines.protocol import Sampling
+
+AWKWARD = "'); DROP TABLE turns; --\n\0 リンゴ 🙂"
+
+
+def test_chats_are_there_after_a_restart(home):
+    with closing(ChatStore(home.chats)) as store:
+        first, second = store.create(AWKWARD), store.create("  two\nlines ")
+        question = store.append(first, "user", AWKWARD)
+        answer = replace(store.append(first, "assistant", "", "m", finished=False), content="grown", finished=True)
+        store.update(answer)
+    with closing(ChatStore(home.chats)) as store:
+        assert [chat.id for chat in store.chats()] == [first, second]
+        assert (store.chats()[1].title, store.turns(first)) == ("two lines", [question, answer])
+
+
+def test_a_deleted_chat_is_gone_from_the_file(home):
+    with closing(ChatStore(home.chats)) as store:
+        chat = store.create("my secret")
+        store.append(chat, "user", "my secret")
+        store.delete(chat)
+        assert not any(b"my secret" in path.read_bytes() for path in home.root.glob("chats*"))
+
+
+def test_chats_of_version_1(home):
+    with closing(sqlite3.connect(home.chats)) as database:
+        database.executescript("""
+            CREATE TABLE chats (id INTEGER PRIMARY KEY AUTOINCREMENT, title TEXT NOT NULL, updated REAL NOT NULL);
+            CREATE TABLE turns (id INTEGER PRIMARY KEY AUTOINCREMENT, chat INTEGER NOT NULL REFERENCES chats ON DELETE
+                CASCADE, role TEXT NOT NULL, content TEXT NOT NULL, model TEXT, finished INTEGER NOT NULL,
+                created REAL NOT NULL);
+            INSERT INTO chats VALUES (4, 'Hi', 1.0);
+            INSERT INTO turns VALUES (1, 4, 'user', 'Hi', NULL, 1, 1.0), (2, 4, 'assistant', 'He', 'm', 0, 2.0);
+            PRAGMA user_version = 1;
+        """)
+    with closing(ChatStore(home.chats)) as store:
+        assert store.turns(store.chats()[0].id) == [Turn(1, "user", "Hi"), Turn(2, "assistant", "He", "m", False)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_of_version_1(home, encoding):
+    home.settings.write_text(
+        """{"format_version": 1, "model": "é", "theme": "dark", "quality": "best", "instructions": "Be brief.",
+        "sampling": {"temperature": 0.2, "top_k": 5, "top_p": 0.5, "seed": 3}}""",
+        encoding=encoding,
+    )
+    settings = read_settings(home.settings)
+    assert settings == Settings("é", "dark", "best", "Be brief.", Sampling(0.2, 5, 0.5, 3))
+    settings.save(home.settings)
+    assert read_settings(home.settings) == settings
+
+
+def test_a_library_entry_of_version_1(home):
+    record = home.models / "tiny-8950abfd" / "model.json"
+    record.parent.mkdir(parents=True)
+    record.write_text("""{"format_version": 1, "name": "Tiny", "quality": "small", "finished": true,
+        "source": {"location": "owner/tiny", "on_hub": true, "revision": null, "file": null},
+        "snapshot": {"fingerprint": "f", "weight_files": ["w"], "commit": "c",
+                     "downloads": [{"name": "w", "size": 5, "checksum": "s"}]}}""")
+    entry = Library(home).get("tiny")
+    assert (entry.source.location, entry.quality, entry.snapshot.downloads[0].size) == ("owner/tiny", "small", 5)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"format_version": 1, "theme": 5}', '{"format_version": 1, "sampling": 1}']
+)
+def test_damaged_settings_are_set_aside(home, text):
+    home.settings.write_text(text)
+    assert read_settings(home.settings) == Settings()
+    assert (home.root / "settings.damaged").read_text() == text
+
+
+def test_damaged_chats_are_named_and_left_alone(home):
+    home.chats.write_bytes(b"no database" * 100)
+    with pytest.raises(LaminaError, match="are damaged"):
+        ChatStore(home.chats)
+    assert home.chats.read_bytes() == b"no database" * 100
+
+
+def test_files_of_a_newer_release_are_left_alone(stocked_home):
+    library, newer = Library(stocked_home), json.dumps({"format_version": 2})
+    stocked_home.settings.write_text(newer)
+    (library.folder("tiny") / "model.json").write_text(newer)
+    with closing(sqlite3.connect(stocked_home.chats)) as database:
+        database.execute("PRAGMA user_version = 2")
+    for read in (
+        lambda: read_settings(stocked_home.settings),
+        lambda: ChatStore(stocked_home.chats),
+        lambda: library.get("tiny"),
+    ):
+        with pytest.raises(LaminaError, match="newer Lamina"):
+            read()
+    assert stocked_home.settings.read_text() == newer

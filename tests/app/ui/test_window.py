@@ -1,0 +1,197 @@
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QInputMethodEvent
+from PySide6.QtWidgets import QApplication, QLabel
+
+from app.core.chats import ChatStore
+from app.core.hub import Hub
+from app.core.installer import Installer
+from app.core.library import Library
+from app.ui import theme
+from engines.protocol import Sampling
+from tests.support.hub_server import closed_port_address
+
+
+@pytest.fixture
+def app(launch, stocked_home):
+    """Its model writes slowly and at length, until it is stopped."""
+    driver = launch(stocked_home)
+    driver.state.preferences.change(sampling=Sampling(seed=0))
+    driver.state.runner.arrangements["tiny"] = ",".join(["0-2"] * 30)
+    return driver
+
+
+def stored(home):
+    with closing(ChatStore(home.chats)) as store:
+        return [[(turn.role, turn.content, turn.finished) for turn in store.turns(chat.id)] for chat in store.chats()]
+
+
+def start_reply(app, text="dog"):
+    app.send(text)
+    app.wait(lambda: app.state.chats.turns[-1].role == "assistant" and len(app.state.chats.turns[-1].content) > 5)
+
+
+def test_the_window_imports_nothing_heavy():
+    heavy = {"torch", "transformers", "numba", "numpy", "huggingface_hub"}
+    check = f"import sys, app.cli.main, app.ui.application; print(sorted({heavy} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"
+
+
+def test_stop_while_loading_keeps_the_message(app, stocked_home):
+    app.send("dog")
+    assert stored(stocked_home) == [[("user", "dog", True)]]
+    app.click("Stop")
+    app.wait_until_idle()
+    assert (app.shown(), app.chat.transcript.notice.isVisible()) == (["dog"], False)
+    app.click("Edit message")
+    assert (app.chat.composer.input.toPlainText(), stored(stocked_home)) == ("dog", [])
+
+
+def test_a_stopped_reply_is_kept(app, stocked_home):
+    start_reply(app)
+    app.click("Stop")
+    app.wait_until_idle()
+    assert stored(stocked_home) == [[("user", "dog", True), ("assistant", app.state.chats.turns[1].content, False)]]
+
+
+def test_closing_in_the_middle_of_a_reply_keeps_it(app, launch, stocked_home):
+    start_reply(app)
+    seen = app.state.chats.turns[1].content
+    assert launch(stocked_home).state.chats.turns[1].content.startswith(seen)
+
+
+def test_a_killed_engine_is_explained_and_waits_to_be_asked_again(app, stocked_home):
+    start_reply(app)
+    os.kill(app.state.runner._engine.process_id, signal.SIGKILL)
+    app.wait_until_idle()
+    assert "engine was stopped" in app.chat.transcript.notice.message.text()
+    assert (len(stored(stocked_home)[0][1][1]) > 5, app.state.runner.memory_in_use()) == (True, 0)
+    app.click("Try again")
+    app.wait(lambda: app.state.runner.worker.status is None)
+    assert (app.state.runner.worker.busy, app.chat.transcript.notice.isVisible(), len(app.shown())) == (True, False, 2)
+
+
+def test_a_message_that_is_too_long_can_be_edited(app):
+    app.chat.composer.put("z" * 5000)
+    app.click("Send")
+    app.wait_until_idle()
+    assert "too long" in app.chat.transcript.notice.message.text()
+    app.click("Edit message")
+    assert app.chat.composer.input.toPlainText() == "z" * 5000
+
+
+def test_a_reply_goes_on_in_its_own_chat(app, stocked_home):
+    start_reply(app)
+    app.click("New chat")
+    seen = len(stored(stocked_home)[0][1][1])
+    app.wait(lambda: len(stored(stocked_home)[0][1][1]) > seen)
+    assert app.shown() == []
+    app.chat.list.items.setCurrentRow(0)
+    assert len(app.shown()) == 2
+
+
+def test_deleting_a_chat_can_be_undone_even_during_its_reply(app, launch, stocked_home):
+    start_reply(app)
+    app.click("Delete this chat")
+    assert app.chat.list.items.count() == 0
+    app.click("Undo")
+    assert (app.chat.list.items.count(), len(app.shown())) == (1, 2)
+    app.click("Delete this chat")
+    assert launch(stocked_home).state.chats.chats == []
+
+
+def test_enter_does_not_send_while_composing_or_with_shift(app, qtbot):
+    field = app.chat.composer.input
+    qtbot.keyClicks(field, "a")
+    qtbot.keyClick(field, Qt.Key.Key_Return, Qt.KeyboardModifier.ShiftModifier)
+    QApplication.sendEvent(field, QInputMethodEvent("りんご", []))
+    qtbot.keyClick(field, Qt.Key.Key_Return)
+    assert (field.toPlainText(), app.shown()) == ("a\n", [])
+
+
+def test_a_long_chat_opens_at_its_end_and_builds_the_rest_on_demand(launch, stocked_home):
+    with closing(ChatStore(stocked_home.chats)) as store:
+        chat = store.create("long")
+        for number in range(500):
+            store.append(chat, ("user", "assistant")[number % 2], f"message {number}")
+    app = launch(stocked_home)
+    bar = app.chat.transcript.verticalScrollBar()
+    app.wait(lambda: bar.value() == bar.maximum() > 0, 5000)
+    assert app.shown() == [f"message {number}" for number in range(470, 500)]
+    bar.setValue(0)
+    app.wait(lambda: 0 < bar.value() < bar.maximum(), 5000)
+    assert app.shown() == [f"message {number}" for number in range(440, 500)]
+
+
+def test_settings_apply_at_once_and_survive_a_restart(app, launch, stocked_home):
+    app.chat.drawer.sliders["temperature"].setValue(25)
+    app.chat.drawer.instructions.setPlainText("Be brief.")
+    light = theme.colour("page").lightness()
+    app.window.settings.theme.setCurrentText("Dark")
+    assert theme.colour("page").lightness() < 50 < light
+    values = launch(stocked_home).state.preferences.values
+    assert (values.sampling.temperature, values.instructions, values.theme) == (0.25, "Be brief.", "dark")
+
+
+def test_an_arrangement_reaches_the_engine_and_a_bad_one_changes_nothing(app):
+    app.click("Layers")
+    app.type(app.window.layers.text, "0-2,1")
+    app.type(app.window.layers.text, "7")
+    assert (app.window.layers.slabs.plan, "no layer 7" in app.window.layers.notice.message.text()) == (
+        [0, 1, 2, 1],
+        True,
+    )
+    app.click("Chat")
+    start_reply(app)
+    app.state.runner.worker.stop()
+    app.wait_until_idle()
+    assert app.state.runner.loaded.plan == [0, 1, 2, 1]
+    app.click("Monitor")
+    app.click("Free its memory")
+    assert app.state.runner.memory_in_use() == 0
+
+
+def test_removing_a_model_can_be_undone(app, launch, stocked_home):
+    app.click("Models")
+    app.click("Remove from this computer")
+    assert app.state.models.ready == []
+    app.click("Undo")
+    assert app.chat.picker.currentText() == "tiny"
+    app.click("Remove from this computer")
+    assert launch(stocked_home).window.welcome.isVisible()
+    assert not list(stocked_home.models.iterdir())
+
+
+def test_first_launch_without_a_network(launch, home):
+    app = launch(home, Installer(Library(home), Hub(closed_port_address())))
+    app.click("Download and start chatting")
+    app.wait_until_idle()
+    assert "internet connection" in app.window.welcome.adding.notice.message.text()
+    assert app.buttons("Try again")
+
+
+def test_a_cancelled_download_resumes_after_a_restart(launch, home, hub_server):
+    installer, hub_server.faults = Installer(Library(home), Hub(hub_server.address)), ["stall"]
+    app = launch(home, installer)
+    app.click("I already have a model")
+    app.type(app.window.models.location, "https://huggingface.co/owner/tiny")
+    app.wait(lambda: any(path.stat().st_size for path in home.models.rglob("model.safetensors.partial")))
+    app.click("Cancel")
+    app.wait_until_idle()
+    app = launch(home, installer)
+    app.click("Models")
+    app.click("Resume")
+    app.wait_until_idle()
+    assert (app.chat.picker.currentText(), hub_server.weight_ranges[1] is not None) == ("tiny", True)
+
+
+def test_no_label_reads_its_text_as_markup(app):
+    for name in app.window.places:
+        app.click(name)
+    assert {text.textFormat() for text in app.window.findChildren(QLabel)} == {Qt.TextFormat.PlainText}

@@ -1,0 +1,203 @@
+"""Each operation of the cpu backend against the torch reference. test_instruction_sets repeats this file."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from engines.backends.cpu.backend import CpuBackend
+from engines.backends.operations import Norm, Projection
+from engines.backends.torch.backend import TorchBackend
+from engines.errors import Cancelled
+from engines.formats.encodings import ENCODINGS
+from engines.formats.packed import PackedMatrix, pack_floats, pack_integers, pad
+from engines.layers.rotary import Rotary
+from engines.task import Task
+
+INTEGERS = [name for name, encoding in ENCODINGS.items() if encoding.is_integer]
+SHAPES = [(1, 1, 1), (1, 200, 33), (2, 63, 95), (7, 65, 32), (9, 130, 161), (16, 17, 256), (37, 600, 70)]
+
+
+@pytest.fixture(scope="module")
+def backends(kernels):
+    """By the cache's encoding: the cpu backend and the reference."""
+    pairs = {
+        name: (CpuBackend(ENCODINGS.values(), ENCODINGS[name], 3, kernels, Task()), TorchBackend(ENCODINGS[name], 1))
+        for name in ("float16", "float32")
+    }
+    yield pairs
+    for cpu, _ in pairs.values():
+        cpu.close()
+
+
+@pytest.fixture
+def pair(backends):
+    return backends["float32"]
+
+
+def random_matrix(random, name, rows, columns, codes=None):
+    encoding, shape = ENCODINGS[name], pad(np.zeros((rows, columns), np.float32)).shape
+    if not encoding.is_integer:
+        weights = torch.from_numpy(random.normal(size=(rows, columns))).to(getattr(torch, name)).float().numpy()
+        return PackedMatrix(encoding, rows, columns, pack_floats(pad(weights), encoding))
+    codes = (
+        random.integers(0, 1 << encoding.bits, shape, np.uint8) if codes is None else np.full(shape, codes, np.uint8)
+    )
+    scales = (random.normal(size=(shape[0], shape[1] // 32)) / encoding.zero).astype(np.float16)
+    return PackedMatrix(encoding, rows, columns, pack_integers(codes, scales, encoding))
+
+
+def whole_inputs(random, tokens, columns):
+    """Whole numbers with 127 in every group, which quantising leaves exact."""
+    inputs = random.integers(-127, 128, (tokens, columns)).astype(np.float32)
+    inputs[:, ::32] = 127
+    return inputs
+
+
+def run(backend, forward, inputs, position=0, task=None):
+    one_pass = backend.build_pass(lambda ops, x: forward(backend, ops, x), *inputs.shape)
+    return one_pass(inputs, position, task or Task()).copy()
+
+
+def assert_agree(pair, forward, inputs, tolerance=2e-5):
+    """Each token is judged against its own largest output."""
+    ours, expected = (run(backend, forward, inputs) for backend in pair)
+    assert np.isfinite(ours).all()
+    assert (np.abs(ours - expected) <= tolerance * np.abs(expected).max(axis=1, keepdims=True) + 1e-30).all()
+
+
+def product_of(matrix, bias=None, scale=1.0):
+    """The residual is a float projection of the input, so that it has the right width."""
+    residual = random_matrix(np.random.default_rng(1), "float32", matrix.rows, matrix.columns)
+
+    def forward(backend, ops, x):
+        norm = Norm(backend.vector(np.full(matrix.columns, 0.1, np.float32)), 1e-5)
+        [hidden] = ops.project(x, norm, [Projection(backend.matrix(residual))])
+        projection = Projection(backend.matrix(matrix), None if bias is None else backend.vector(bias))
+        return ops.add_projection(hidden, x, projection, scale)
+
+    return forward
+
+
+def test_the_instruction_set_is_the_one_asked_for(pair):
+    assert pair[0].name == os.environ.get("EXPECTED_BACKEND", pair[0].name)
+    assert pair[0].name.startswith("cpu (")
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize(("tokens", "rows", "columns"), SHAPES)
+def test_products_on_odd_shapes(pair, name, tokens, rows, columns):
+    random = np.random.default_rng(rows)
+    forward = product_of(random_matrix(random, name, rows, columns), random.normal(size=rows).astype(np.float32), -0.5)
+    assert_agree(pair, forward, whole_inputs(random, tokens, columns))
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+@pytest.mark.parametrize("tokens", [1, 4, 17])
+def test_the_largest_codes_and_inputs_do_not_saturate(pair, name, tokens):
+    for code in (0, (1 << ENCODINGS[name].bits) - 1):
+        forward = product_of(random_matrix(np.random.default_rng(0), name, 64, 96, code))
+        for value in (127, -127):
+            assert_agree(pair, forward, np.full((tokens, 96), value, np.float32))
+
+
+@pytest.mark.parametrize("name", ["int4", "int8", "float16", "bfloat16"])
+def test_inputs_of_any_size(pair, name):
+    random = np.random.default_rng(0)
+    sizes = np.array([0, 2.0**-60, 2.0**-20, 1, 2.0**20, 2.0**50] * 2, np.float32)[:, None]
+    assert_agree(pair, product_of(random_matrix(random, name, 70, 64)), whole_inputs(random, 12, 64) * sizes)
+
+
+def test_float16_weights_from_subnormal_to_largest(pair):
+    weights = np.diag(np.array([6e-8, -3e-6, 6.1e-5, 1, -65504, 65504, 0], np.float16)).astype(np.float32)
+    matrix = PackedMatrix(ENCODINGS["float16"], 7, 7, pack_floats(pad(weights), ENCODINGS["float16"]))
+
+    def forward(backend, ops, x):
+        return ops.project(x, Norm(backend.vector(np.ones(7, np.float32)), 0.0), [Projection(backend.matrix(matrix))])[
+            0
+        ]
+
+    assert np.array_equal(run(pair[0], forward, np.ones((1, 7), np.float32))[0], weights.diagonal())
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("float32", 2e-5), ("int4", 0.03), ("int8", 0.03)])
+@pytest.mark.parametrize("size", [0, 1e-4, 1, 1e4])
+@pytest.mark.parametrize(("tokens", "width", "inner"), [(1, 40, 33), (11, 97, 130)])
+def test_norm_and_gate(pair, name, tolerance, size, tokens, width, inner):
+    """At the largest size the gate lies far outside the range of exp."""
+    random = np.random.default_rng(0)
+    gate, up = (random_matrix(random, "float32", inner, width) for _ in range(2))
+    down, weight = random_matrix(random, name, width, inner), (random.normal(size=width) * size).astype(np.float32)
+
+    def forward(backend, ops, x):
+        parts = ops.project(x, Norm(backend.vector(weight), 1e-5), [Projection(backend.matrix(m)) for m in (gate, up)])
+        return ops.add_gated(x, *parts, Projection(backend.matrix(down)), 2.0)
+
+    assert_agree(pair, forward, (random.normal(size=(tokens, width)) * size).astype(np.float32), tolerance)
+
+
+def attend_in_pieces(backend, inputs, pieces, heads, key_heads, size, gains=(1, 1, 1)):
+    random, width = np.random.default_rng(0), inputs.shape[1]
+    rotary = Rotary((10000.0 ** -np.linspace(0, 1, size // 2)).astype(np.float32), 1.1)
+    weights = [
+        random.normal(size=(n * size, width)) * gain
+        for n, gain in zip((heads, key_heads, key_heads), gains, strict=True)
+    ]
+    encoding = ENCODINGS["float32"]
+    matrices = [PackedMatrix(encoding, *w.shape, pack_floats(pad(w.astype(np.float32)), encoding)) for w in weights]
+    cache, outputs, position = backend.key_value_cache(key_heads, size, len(inputs)), [], 0
+
+    def forward(backend, ops, x):
+        norm = Norm(backend.vector(np.full(width, width**-0.5, np.float32)), 1e-5)
+        parts = ops.project(x, norm, [Projection(backend.matrix(matrix)) for matrix in matrices])
+        return ops.attend(*parts, rotary, cache, size**-0.5)
+
+    for piece in pieces:
+        cache.reserve(position + piece)
+        outputs.append(run(backend, forward, inputs[position : position + piece], position))
+        position += piece
+    return np.concatenate(outputs)
+
+
+@pytest.mark.parametrize(("cache", "tolerance"), [("float32", 1e-4), ("float16", 3e-3)])
+@pytest.mark.parametrize("heads", [(1, 1, 2), (6, 2, 12), (5, 5, 64), (28, 1, 80), (4, 2, 128)], ids=str)
+def test_attention_across_cache_blocks(backends, cache, tolerance, heads):
+    pieces = [1, 2, 61, 190, 1, 1, 1, 30, 256, 1]
+    inputs = np.random.default_rng(1).normal(size=(sum(pieces), 24)).astype(np.float32)
+    ours, expected = (attend_in_pieces(backend, inputs, pieces, *heads) for backend in backends[cache])
+    np.testing.assert_allclose(ours, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("gains", [(300, 1, 1), (0, 0, 1), (1, 1, 1e6), (1, 1, 1e-6)], ids=str)
+def test_attention_with_huge_scores_and_values_beyond_float16(backends, gains):
+    inputs = np.random.default_rng(1).normal(size=(40, 24)).astype(np.float32)
+    ours, expected = (attend_in_pieces(backend, inputs, [39, 1], 4, 2, 16, gains) for backend in backends["float16"])
+    np.testing.assert_allclose(ours, expected, atol=0.02 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_a_product_does_not_depend_on_the_other_tokens_of_its_pass(pair, name):
+    random = np.random.default_rng(0)
+    forward, inputs = (
+        product_of(random_matrix(random, name, 200, 300)),
+        random.normal(size=(43, 300)).astype(np.float32),
+    )
+    apart = [run(pair[0], forward, piece) for piece in np.split(inputs, [1, 3, 6, 13, 22])]
+    assert np.array_equal(np.concatenate(apart), run(pair[0], forward, inputs))
+
+
+def test_attention_does_not_depend_on_how_the_tokens_are_split(backends):
+    cpu, inputs = backends["float16"][0], np.random.default_rng(1).normal(size=(300, 24)).astype(np.float32)
+    results = [attend_in_pieces(cpu, inputs, pieces, 6, 2, 64) for pieces in ([256, 44], [1, 1, 5, 70, 220, 2, 1])]
+    assert np.array_equal(*results)
+
+
+def test_a_stopped_pass_raises_and_the_next_one_is_right(pair):
+    random, task = np.random.default_rng(0), Task()
+    forward, inputs = product_of(random_matrix(random, "int4", 300, 64)), whole_inputs(random, 3, 64)
+    task.cancel()
+    for backend in pair:
+        with pytest.raises(Cancelled):
+            run(backend, forward, inputs, task=task)
+    assert_agree(pair, forward, inputs)

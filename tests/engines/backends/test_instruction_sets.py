@@ -1,0 +1,55 @@
+"""The kernel tests again, compiled for each lesser processor that this one can stand in for."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from llvmlite import binding
+
+from engines.backends.cpu.backend import CpuBackend
+from engines.formats.encodings import ENCODINGS
+from engines.protocol import Phase
+from engines.task import Task
+
+_AVX2 = ["sse2", "avx", "avx2", "fma", "f16c"]
+PROCESSORS = {
+    "avx512vnni": ("cascadelake", [*_AVX2, "avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512vnni"]),
+    "avx2": ("haswell", _AVX2),
+    "portable": ("generic", []),
+}
+
+
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_kernels_on(name, tmp_path):
+    processor, features = PROCESSORS[name]
+    if not all(binding.get_host_cpu_features().get(feature) for feature in features):
+        pytest.skip(f"This processor cannot run {name} code")
+    environment = os.environ | {
+        "NUMBA_CPU_NAME": processor,
+        "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in features),
+        "EXPECTED_BACKEND": f"cpu ({name})",
+    }
+    tests = Path(__file__).with_name("test_cpu_kernels.py")
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "--basetemp", tmp_path / "run", tests]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+
+
+def test_kernels_are_compiled_once_and_again_if_their_files_are_damaged(tmp_path):
+    def start():
+        events = []
+        CpuBackend([], ENCODINGS["float32"], 1, tmp_path, Task(events.append)).close()
+        return [event.done for event in events if event.phase == Phase.COMPILING]
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
+
+    assert start() == [0, 1, 2, 3, 4]
+    compiled = files()
+    assert (len(compiled), start(), files()) == (5, [], compiled)
+    damaged = next(iter(compiled))
+    damaged.write_bytes(b"\0" * 100)
+    start()
+    assert damaged.stat().st_size > 100

@@ -1,0 +1,73 @@
+import pytest
+
+from app.core.catalogue import read_catalogue, recommend
+from engines.errors import LaminaError
+from engines.formats.encodings import ENCODINGS
+from engines.formats.qualities import QUALITIES
+from engines.models.registry import describe
+from engines.runtime.hardware import Hardware
+from engines.runtime.placement import Fit, place, require_fit
+from engines.runtime.plan import parse_plan
+
+GB = 10**9
+LARGE = describe(read_catalogue()[0].config)
+TOKEN_BYTES = 24 * 2 * 2048 * 2  # layers, key and value, width, float16
+
+
+def placed(total, free, layers=None, context=None):
+    hardware = Hardware(int(total * GB), int(free * GB), 4)
+    return place(
+        LARGE, QUALITIES["original"].encodings(LARGE), ENCODINGS["float16"], parse_plan(layers, 24), hardware, context
+    )
+
+
+def test_the_bill_of_a_known_model():
+    bill = placed(16, 12).bill
+    assert bill.weights == 2 * 1_711_376_384 + 2 * 49 * 2048  # its parameters, with the 49 norms in float32
+    assert bill.cache == 8192 * TOKEN_BYTES
+
+
+def test_repeated_layers_share_weights_but_not_cache():
+    plain, repeated = placed(16, 12).bill, placed(16, 12, "0-23,0-11").bill
+    assert (repeated.weights, repeated.cache) == (plain.weights, plain.cache * 3 // 2)
+
+
+def test_the_context_shrinks_to_what_memory_holds():
+    placement = placed(8, 4.6)
+    assert placement.fit is Fit.EASY
+    assert 0 <= 4.6 * GB - placement.bill.total < 256 * TOKEN_BYTES
+
+
+def test_fit():
+    assert [placed(8, 1).fit, placed(4, 3).fit] == [Fit.TIGHT, Fit.TOO_BIG]
+    with pytest.raises(LaminaError, match=r"needs 4\.2 GB of memory"):
+        require_fit(placed(4, 3), Hardware(4 * GB, 3 * GB, 4))
+
+
+@pytest.mark.parametrize("context", [0, -1, 8193])
+def test_an_impossible_context_is_refused(context):
+    with pytest.raises(LaminaError, match="8,192"):
+        placed(16, 12, context=context)
+
+
+def test_the_best_model_that_fits_is_recommended():
+    titles = [recommend(read_catalogue(), "balanced", Hardware(8 * GB, int(f * GB), 4)).title for f in (6, 1.2, 0.1)]
+    assert titles == ["SmolLM2 1.7B", "SmolLM2 360M", "SmolLM2 135M"]
+
+
+def test_plans():
+    assert [visit.layer for visit in parse_plan(" 0-2, 1 - 3,0", 4)] == [0, 1, 2, 1, 2, 3, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("", "not a layer"), ("0,,1", "not a layer"), ("-1", "not a layer"), ("0-4", "no layer 4"), ("3-1", "backwards")],
+)
+def test_a_malformed_plan_is_refused(text, words):
+    with pytest.raises(LaminaError, match=words):
+        parse_plan(text, 4)
+
+
+def test_an_endless_plan_is_refused():
+    with pytest.raises(LaminaError, match="at most 4,000"):
+        parse_plan("0-3," * 1000 + "0", 4)

@@ -1,0 +1,47 @@
+"""Works the real window with mouse and keyboard."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QAbstractButton
+
+from app.state.app import AppState
+from app.ui.window import Window
+
+PATIENCE_MS = 600_000
+
+
+class Driver:
+    def __init__(self, qtbot, home, installer=None):
+        self.qtbot = qtbot
+        self.state = AppState(home, installer)
+        self.window = Window(self.state)
+        self.chat = self.window.chat
+        self.window.show()
+
+    def close(self):
+        self.window.close()
+        self.window.deleteLater()
+
+    def buttons(self, name):
+        found = self.window.findChildren(QAbstractButton)
+        return [button for button in found if name in (button.text(), button.accessibleName()) and button.isVisible()]
+
+    def click(self, name):
+        self.wait(lambda: bool(self.buttons(name)), 5000)
+        self.qtbot.mouseClick(self.buttons(name)[0], Qt.MouseButton.LeftButton)
+
+    def type(self, field, text):
+        field.clear()
+        self.qtbot.keyClicks(field, text)
+        self.qtbot.keyClick(field, Qt.Key.Key_Return)
+
+    def send(self, text):
+        self.type(self.chat.composer.input, text)
+
+    def wait(self, condition, milliseconds=PATIENCE_MS):
+        self.qtbot.waitUntil(condition, timeout=milliseconds)
+
+    def wait_until_idle(self):
+        self.wait(lambda: not (self.state.runner.worker.busy or self.state.models.worker.busy))
+
+    def shown(self):
+        return [view.text.toPlainText() for view in self.chat.transcript.views]

@@ -1,0 +1,74 @@
+"""Small random models, written by transformers, which is also their oracle."""
+
+import json
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+from app.core.sources import folder_snapshot, parse_source
+from engines.formats.preparing import prepare
+from engines.protocol import Prepare
+from engines.task import Task
+
+CHAT_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+_TEXT = "the quick brown fox jumps over the lazy dog and then the other dog writes a story about rivers and mountains"
+# No size is a multiple of a panel or of a group.
+_ODD_SIZES = {
+    "hidden_size": 72,
+    "intermediate_size": 100,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "vocab_size": 301,
+    "max_position_embeddings": 600,
+}
+
+
+def tiny_tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    controls, alphabet = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"], pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=300, special_tokens=controls, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator([_TEXT], trainer)
+    return tokenizer
+
+
+def save_tiny_model(folder, seed=0, dtype=torch.bfloat16, shard_size="1GB", **changes):
+    torch.manual_seed(seed)
+    model = LlamaForCausalLM(LlamaConfig(**_ODD_SIZES | {"bos_token_id": 1, "eos_token_id": 2} | changes))
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            parameter.normal_(1.0 if "norm" in name else 0.0, 0.15)
+        if not model.config.tie_word_embeddings:
+            model.lm_head.weight[:3] = 0  # control tokens are then never among the likeliest, so replies run on
+    model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=tiny_tokenizer(), eos_token="<|im_end|>")
+    tokenizer.chat_template = CHAT_TEMPLATE
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def oracle(folder):
+    return LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32).eval().requires_grad_(False)
+
+
+def oracle_logits(model, tokens):
+    return model(torch.tensor([tokens]), use_cache=False).logits[0].numpy()
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def prepare_here(source, target, quality="original", task=None):
+    """In this process, which has imported torch already."""
+    snapshot = folder_snapshot(parse_source(str(source)))
+    prepare(Prepare(str(source), snapshot.weight_files, snapshot.fingerprint, str(target), quality), task or Task())
+    return target
