@@ -21,7 +21,7 @@ from engines.backends.cpu.tiles import (
 from engines.formats.encodings import BLOCK_ROWS, ENCODINGS, GROUP_COLUMNS, LINE_BYTES, STEPS, Encoding
 
 BUNDLE_TOKENS = 16
-FEWEST_TOKENS = 9  # below this, the vector kernel is the faster
+FEWEST_TOKENS = 26  # below this, the vector kernel is the faster
 
 _DOT_TILES, _INPUT_TILES, _WEIGHT_TILES = (0, 1, 2, 3), (4, 5), (6, 7)  # registers are not renamed, so they rotate
 _DEPTH = len(_DOT_TILES)

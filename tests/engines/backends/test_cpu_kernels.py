@@ -16,7 +16,7 @@ from engines.layers.rotary import Rotary
 from engines.task import Task
 
 INTEGERS = [name for name, encoding in ENCODINGS.items() if encoding.is_integer]
-SHAPES = [(1, 1, 1), (1, 200, 33), (2, 63, 95), (7, 65, 32), (9, 130, 161), (16, 17, 256), (37, 600, 70)]
+SHAPES = [(1, 1, 1), (1, 200, 33), (2, 63, 95), (7, 65, 32), (13, 130, 161), (32, 17, 256), (37, 600, 70), (27, 5, 9)]
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,7 @@ def test_products_on_odd_shapes(pair, name, tokens, rows, columns):
 
 
 @pytest.mark.parametrize("name", INTEGERS)
-@pytest.mark.parametrize("tokens", [1, 4, 17])
+@pytest.mark.parametrize("tokens", [1, 15, 33])
 def test_the_largest_codes_and_inputs_do_not_saturate(pair, name, tokens):
     for code in (0, (1 << ENCODINGS[name].bits) - 1):
         forward = product_of(random_matrix(np.random.default_rng(0), name, 64, 96, code))
@@ -105,8 +105,8 @@ def test_the_largest_codes_and_inputs_do_not_saturate(pair, name, tokens):
 @pytest.mark.parametrize("name", ["int4", "int8", "float16", "bfloat16"])
 def test_inputs_of_any_size(pair, name):
     random = np.random.default_rng(0)
-    sizes = np.array([0, 2.0**-60, 2.0**-20, 1, 2.0**20, 2.0**50] * 2, np.float32)[:, None]
-    assert_agree(pair, product_of(random_matrix(random, name, 70, 64)), whole_inputs(random, 12, 64) * sizes)
+    sizes = np.array([0, 2.0**-60, 2.0**-20, 1, 2.0**20, 2.0**50] * 5, np.float32)[:, None]
+    assert_agree(pair, product_of(random_matrix(random, name, 70, 64)), whole_inputs(random, 30, 64) * sizes)
 
 
 def test_float16_weights_from_subnormal_to_largest(pair):
@@ -123,7 +123,7 @@ def test_float16_weights_from_subnormal_to_largest(pair):
 
 @pytest.mark.parametrize(("name", "tolerance"), [("float32", 2e-5), ("int4", 0.03), ("int8", 0.03)])
 @pytest.mark.parametrize("size", [0, 1e-4, 1, 1e4])
-@pytest.mark.parametrize(("tokens", "width", "inner"), [(1, 40, 33), (11, 97, 130)])
+@pytest.mark.parametrize(("tokens", "width", "inner"), [(1, 40, 33), (29, 97, 130)])
 def test_norm_and_gate(pair, name, tolerance, size, tokens, width, inner):
     """At the largest size the gate lies far outside the range of exp."""
     random = np.random.default_rng(0)
@@ -181,7 +181,7 @@ def test_a_product_does_not_depend_on_the_other_tokens_of_its_pass(pair, name):
     random = np.random.default_rng(0)
     forward, inputs = (
         product_of(random_matrix(random, name, 200, 300)),
-        random.normal(size=(43, 300)).astype(np.float32),
+        random.normal(size=(63, 300)).astype(np.float32),
     )
     apart = [run(pair[0], forward, piece) for piece in np.split(inputs, [1, 3, 6, 13, 22])]
     assert np.array_equal(np.concatenate(apart), run(pair[0], forward, inputs))
