@@ -16,7 +16,7 @@ from engines.backends.cpu.tiles import (
     Rows,
     add_scaled_dot,
     load_codes,
-    prefetch_group,
+    prefetch_step,
 )
 from engines.formats.encodings import BLOCK_ROWS, ENCODINGS, GROUP_COLUMNS, LINE_BYTES, STEPS, Encoding
 
@@ -56,8 +56,8 @@ def _configure(code: Emitter, space: Value) -> None:
 def _unpack(code: Emitter, encoding: Encoding, block: Value, groups: Value, unpacked: Value) -> None:
     with code.loop(0, groups) as group:
         source, target = block + group * encoding.group_bytes, unpacked + group * _UNPACKED_BYTES
-        prefetch_group(encoding, source)
         for step in range(STEPS):
+            prefetch_step(encoding, source, step)
             codes = load_codes(AVX512_VNNI, encoding, source, step, range(encoding.bits))
             (target + step * LINE_BYTES).store(codes.view(I8) - encoding.zero)
         (target + _SCALES_AT).store(load_floats(source + encoding.code_bytes, "float16", BLOCK_ROWS))

@@ -76,9 +76,11 @@ def add_scaled_dot(total: Variable, dot: Value, input_scale: Value, weight_scale
     total.set((dot.convert("sitofp", F32) * input_scale).multiply_add(weight_scales, total.get()))
 
 
-def prefetch_group(encoding: Encoding, group: Value) -> None:
-    for ahead in range(0, encoding.group_bytes, CACHE_LINE_BYTES):
-        (group + (PREFETCH_BYTES + ahead)).prefetch()
+def prefetch_step(encoding: Encoding, group: Value, step: int) -> None:
+    """A step's share of the lines ahead. Asked for all at once, they would stall the arithmetic behind them."""
+    for line in range(0, encoding.group_bytes, CACHE_LINE_BYTES):
+        if line * STEPS // encoding.group_bytes == step:
+            (group + (PREFETCH_BYTES + line)).prefetch()
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,6 @@ class Panel:
         with self.code.loop(0, self.columns // GROUP_COLUMNS) as group:
             vectors = [(block + group * encoding.group_bytes, lane) for block, lane in vectors]
             inputs = [start + group * INPUT_GROUP_BYTES for start in inputs]
-            for start in (start for start, lane in vectors if lane == 0):
-                prefetch_group(encoding, start)
             lines = [start + lane * STEP_COLUMNS for start, lane in vectors]
             dots = (self._byte_dots if self.isa.has_byte_dot else self._paired_dots)(lines, inputs)
             scales = [
@@ -154,6 +154,9 @@ class Panel:
     ) -> Iterator[tuple[Cell, Value, Value]]:
         """For each step and cell, the chosen bits of four codes a lane, and the four inputs that they meet."""
         for step in steps:
+            if bits.start == 0:
+                for block in lines[:: BLOCK_ROWS // self.isa.lanes]:
+                    prefetch_step(self.encoding, block, step)
             codes = [load_codes(self.isa, self.encoding, start, step, bits) for start in lines]
             for t, start in enumerate(inputs):
                 four = (start + step * STEP_COLUMNS).load(I32).splat(self.isa.lanes)
