@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
+from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut, QShowEvent
 from PySide6.QtWidgets import QLayout, QStackedWidget, QWidget
 
 from app.state.app import AppState
@@ -14,6 +14,7 @@ from app.ui.widgets.basics import GRID, STRETCH, IconButton, button, column, dro
 from app.ui.widgets.feedback import Meter
 from app.ui.widgets.pages import centred
 
+_WIDTH_FOR_BOTH_SIDES = 128 * GRID
 _SUGGESTIONS = {
     "Explain something": "Explain in simple words why the sky is blue.",
     "Write an email": "Write a short, friendly email that asks to move a meeting to Friday.",
@@ -47,6 +48,12 @@ class ChatPage(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self.composer.setFocus()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._make_room()
+
+    def _make_room(self) -> None:
+        self.list.setVisible(not self.settings_button.isChecked() or self.width() >= _WIDTH_FOR_BOTH_SIDES)
+
     def _top_bar(self) -> QLayout:
         self.picker = dropdown("Model", "picker")
         self.picker.setPlaceholderText("No model yet")
@@ -62,6 +69,7 @@ class ChatPage(QWidget):
         self.settings_button = IconButton("sliders", "Reply settings")
         self.settings_button.setCheckable(True)
         self.settings_button.toggled.connect(self.drawer.slide)
+        self.settings_button.toggled.connect(self._make_room)
         return row(self.picker, STRETCH, self._fullness, self.delete, self.settings_button, margin=1.5)
 
     def _greeting(self) -> QWidget:
