@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:  # the window reads recipes to size models, and should not pay for NumPy
-    from engines.cache.key_values import KeyValueCache
+    from engines.cache.key_values import CacheShape, KeyValueCache
     from engines.formats.packed import Floats, PackedMatrix
     from engines.layers.rotary import Rotary
     from engines.task import Task
@@ -31,6 +33,37 @@ class Norm:
     epsilon: float
 
 
+class Gate(Enum):
+    """Activations of the form x * sigmoid(a * x + b * x**3), as (a, b)."""
+
+    SILU = (1.0, 0.0)
+    GELU_TANH = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """How queries meet keys: score = cap * tanh(scale * query . key / cap)."""
+
+    rotary: Rotary
+    scale: float
+    cap: float | None = None
+    query_norm: Norm | None = None  # of each head
+    key_norm: Norm | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Experts:
+    """Each token takes the `chosen` experts that the router scores highest. Their shares are its softmax."""
+
+    router: Projection
+    gates: Sequence[Weights]  # a matrix for each expert, all in one encoding
+    ups: Sequence[Weights]
+    downs: Sequence[Weights]
+    activation: Gate
+    chosen: int
+    renormalise: bool  # the softmax is over the chosen experts alone
+
+
 class Operations(Protocol):
     """A backend may run these at once, or record them and run them later, so recipes never look at values.
 
@@ -41,17 +74,29 @@ class Operations(Protocol):
         """Each projection of norm(x)."""
 
     def attend(
-        self, queries: Activations, keys: Activations, values: Activations, rotary: Rotary, cache: Any, scale: float
+        self, queries: Activations, keys: Activations, values: Activations, scoring: Scoring, cache: Any
     ) -> Activations:
-        """Rotate queries and keys, append keys and values to the backend's `cache`, and attend causally."""
+        """Normalise and rotate queries and keys, append keys and values to the backend's `cache`, and attend."""
 
-    def add_projection(self, hidden: Activations, x: Activations, projection: Projection, scale: float) -> Activations:
-        """hidden + scale * projection(x)"""
+    def add_projection(
+        self, hidden: Activations, x: Activations, projection: Projection, scale: float, norm: Norm | None = None
+    ) -> Activations:
+        """hidden + scale * norm(projection(x))"""
 
     def add_gated(
-        self, hidden: Activations, gate: Activations, up: Activations, down: Projection, scale: float
+        self,
+        hidden: Activations,
+        gate: Activations,
+        up: Activations,
+        activation: Gate,
+        down: Projection,
+        scale: float,
+        norm: Norm | None = None,
     ) -> Activations:
-        """hidden + scale * down(silu(gate) * up)"""
+        """hidden + scale * norm(down(activation(gate) * up))"""
+
+    def add_experts(self, hidden: Activations, norm: Norm, mixture: Experts, scale: float) -> Activations:
+        """hidden + scale * the chosen experts' outputs for norm(hidden), each times its share."""
 
     def last(self, x: Activations, tokens: int) -> Activations:
         """The last rows of x."""
@@ -75,7 +120,7 @@ class Backend(Protocol):
 
     def vector(self, values: Floats) -> Weights: ...
 
-    def key_value_cache(self, key_heads: int, head_size: int, context: int) -> KeyValueCache: ...
+    def key_value_cache(self, shape: CacheShape) -> KeyValueCache: ...
 
     def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
         """A reusable pass over exactly `tokens` tokens."""

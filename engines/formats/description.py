@@ -5,12 +5,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoTokenizer
-from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from engines.errors import LaminaError
 from engines.formats import source
-from engines.formats.index import TOKENIZER_FILE, Description
+from engines.formats.index import TOKENIZER_FILE, Description, Turning
+from engines.layers.attention import FULL, SLIDING
 
 # Some models end a turn with one of these and yet leave it out of their end tokens.
 _TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>")
@@ -26,8 +27,10 @@ def resolve(folder: Path, target: Path) -> Description:
             files[name] = source.read_json(folder / name) if is_json else source.read_text(folder / name)
             Path(staging, name).write_text(json.dumps(files[name]) if is_json else files[name], encoding="utf-8")
         try:
-            config = AutoConfig.from_pretrained(staging, trust_remote_code=False)
-            rotary = LlamaRotaryEmbedding(config)
+            whole = AutoConfig.from_pretrained(staging, trust_remote_code=False)
+            config = whole.get_text_config()
+            config.tie_word_embeddings = whole.tie_word_embeddings
+            rotaries = _rotaries(config)
             tokenizer = AutoTokenizer.from_pretrained(staging, trust_remote_code=False)
             vocabulary = tokenizer.backend_tokenizer.to_str()
         except Exception as error:  # the libraries raise a dozen kinds, bare Exception among them
@@ -42,10 +45,32 @@ def resolve(folder: Path, target: Path) -> Description:
     ends += [added[token] for token in _TURN_ENDS if token in added and token in (template or "")]
     flat = [token for end in ends for token in (end if isinstance(end, list) else [end])]
     return Description(
-        config=json.loads(config.to_json_string(use_diff=False)) | {"_name_or_path": ""},
-        rotary_frequencies=rotary.inv_freq.tolist(),
-        rotary_magnitude=float(rotary.attention_scaling),
+        config=json.loads(config.to_json_string(use_diff=False)) | {"_name_or_path": "", "architectures": None},
+        rotaries=rotaries,
         chat_template=template,
         special_tokens={name: text for name, text in tokenizer.special_tokens_map.items() if isinstance(text, str)},
         end_tokens=sorted({token for token in flat if isinstance(token, int)}),
     )
+
+
+def _rotaries(config: Any) -> dict[str, Turning]:
+    """Taken from the family's own rotary module, so that every kind of scaling is exactly the oracle's."""
+    with torch.device("meta"):
+        module = type(AutoModel.from_config(config, trust_remote_code=False).rotary_emb)
+    rotary, rotaries = module(config), {}
+    for kind in (FULL, SLIDING):
+        has_own = kind in config.rope_parameters
+        prefix, parameters = (f"{kind}_", config.rope_parameters[kind]) if has_own else ("", config.rope_parameters)
+        if not hasattr(rotary, f"{prefix}inv_freq"):
+            continue  # the model has no layer of this kind
+        frequencies = getattr(rotary, f"{prefix}inv_freq").tolist()
+        near_tokens = far_frequencies = None
+        if parameters["rope_type"] == "longrope":
+            near_tokens, far = parameters["original_max_position_embeddings"], module(config)
+            far(torch.zeros(1), torch.tensor([[near_tokens]]), *([kind] if has_own else []))
+            far_frequencies = getattr(far, f"{prefix}inv_freq").tolist()
+        magnitude = float(getattr(rotary, f"{prefix}attention_scaling"))
+        rotaries[kind] = Turning(
+            frequencies=frequencies, magnitude=magnitude, near_tokens=near_tokens, far_frequencies=far_frequencies
+        )
+    return rotaries

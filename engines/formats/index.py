@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from engines.formats.encodings import ENCODINGS, Encoding
 from engines.formats.qualities import QUALITIES
@@ -17,13 +17,20 @@ TOKENIZER_FILE = "tokenizer.json"
 REMEDY = "Add the model again."
 
 
+class Turning(TypedDict):
+    frequencies: list[float]
+    magnitude: float
+    # With long rope, a text of more than `near_tokens` tokens is read with other frequencies from its start.
+    near_tokens: int | None
+    far_frequencies: list[float] | None
+
+
 @dataclass(frozen=True)
 class Description:
     """What transformers made of the source's config and tokenizer files."""
 
     config: dict[str, Any]
-    rotary_frequencies: list[float]
-    rotary_magnitude: float
+    rotaries: dict[str, Turning]  # by kind of layer
     chat_template: str | None
     special_tokens: dict[str, str]  # such as bos_token, for the template
     end_tokens: list[int]

@@ -18,7 +18,7 @@ class Quality:
         if not tensor.is_matrix:
             return ENCODINGS["float32"]
         name = self.vocabulary if tensor in (architecture.embedding.matrix, architecture.head.matrix) else self.layers
-        return ENCODINGS[name] if name else source
+        return ENCODINGS[name] if name and not tensor.exact else source
 
     def encodings(self, architecture: Architecture) -> dict[str, Encoding]:
         """For sizing a model whose weights have not been seen yet, and are taken to be 16-bit."""

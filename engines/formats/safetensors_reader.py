@@ -13,26 +13,32 @@ from engines.formats.tensor_file import list_tensors
 from engines.layers.parts import Tensor
 
 _ENCODINGS = {"BF16": ENCODINGS["bfloat16"], "F16": ENCODINGS["float16"], "F32": ENCODINGS["float32"]}
+_TEXT_PART = "language_model."  # of a model that also sees pictures
 _DERIVED = ".rotary_emb.inv_freq"  # old checkpoints store it; it follows from the config
 
 
 class SafetensorsReader:
     def __init__(self, files: Iterable[Path]) -> None:
-        self._stored = {name: stored for file in files for name, stored in list_tensors(file, FRESH_COPY).items()}
+        self._stored = {
+            name.replace(_TEXT_PART, ""): stored
+            for file in files
+            for name, stored in list_tensors(file, FRESH_COPY).items()
+        }
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
 
     def require_no_others(self, expected: Iterable[Tensor]) -> None:
         """A layer's weight that the recipe does not read would make the model answer wrongly, and without a sign."""
-        for name in sorted(self._stored.keys() - {tensor.name for tensor in expected}):
-            if ".layers." in name and not name.endswith(_DERIVED):
+        for name in sorted(self._stored.keys() - {_holder(tensor).name for tensor in expected}):
+            if name.startswith("model.layers.") and not name.endswith(_DERIVED):
                 raise LaminaError(
                     f"The model has more layers or parts than its config.json names, such as {name}. {FRESH_COPY}"
                 )
 
     def encoding(self, tensor: Tensor) -> Encoding:
         """Also checks that the tensor is there, in the shape that the recipe expects."""
+        tensor = _holder(tensor)
         stored = self._stored.get(tensor.name)
         if stored is None:
             raise LaminaError(f"The model's weights are incomplete: {tensor.name} is missing. {FRESH_COPY}")
@@ -47,11 +53,16 @@ class SafetensorsReader:
 
     def read(self, tensor: Tensor, first: int, last: int) -> Floats:
         """Rows `first` to `last` of a matrix, or those numbers of a vector."""
-        stored = self._stored[tensor.name]
-        row_bytes = stored.size // tensor.shape[0]
+        stored = self._stored[_holder(tensor).name]
+        row_bytes = stored.size // stored.shape[0]
         data = np.empty((last - first) * row_bytes, np.uint8)
-        stored.read_into(data, first * row_bytes)
+        stored.read_into(data, (first + (tensor.fused.first_row if tensor.fused else 0)) * row_bytes)
         values = widen(data, self.encoding(tensor)).reshape(-1, *tensor.shape[1:])
         if not np.isfinite(values).all():
             raise LaminaError(f"The model's weights are damaged: {tensor.name} holds invalid numbers. {FRESH_COPY}")
-        return values
+        return values + np.float32(tensor.offset) if tensor.offset else values
+
+
+def _holder(tensor: Tensor) -> Tensor:
+    """The source's tensor that this one is all or a part of."""
+    return Tensor(tensor.fused.name, (tensor.fused.rows, *tensor.shape[1:])) if tensor.fused else tensor

@@ -21,6 +21,7 @@ def generate(
     decoder: Decoder, vocabulary: Vocabulary, request: Generate, task: Task, on_text: Callable[[str], None]
 ) -> Reply:
     prompt = _encode(request, vocabulary, decoder)
+    decoder.expect(len(prompt))
     decoder.rewind(_shared_length(decoder.tokens, prompt[:-1]))  # the last token is always read, for its logits
     reused = len(decoder.tokens)
     started = time.perf_counter()
@@ -47,7 +48,8 @@ def generate(
         publish(stops.push(stream.push(token)))
         if stops.stopped or len(tokens) == limit:
             break
-        logits = decoder.feed([token], task)[0]
+        decoder.expect(len(prompt) + len(tokens))
+        logits = decoder.feed([token], task)[0] if decoder.tokens else _read(decoder, prompt + tokens, task)
     publish(stops.push(stream.finish()) + stops.finish())
 
     return Reply(

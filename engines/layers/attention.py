@@ -1,13 +1,13 @@
-"""Causal self-attention with rotary positions and shared key heads."""
+"""Causal self-attention with rotary positions and shared key heads, over everything or over a window."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from engines.backends.operations import Activations, Backend, Operations
-from engines.cache.key_values import LayerState
-from engines.layers.parts import Linear, RmsNorm, Tensor, Weights
+from engines.backends.operations import Activations, Backend, Operations, Scoring
+from engines.cache.key_values import CacheShape, LayerState
+from engines.layers.parts import Linear, RmsNorm, Tensor, Weights, bind_optional, tensors_of
 
-ROTARY = "rotary"  # the name of the model's Rotary among its weights
+FULL, SLIDING = "full_attention", "sliding_attention"  # the kinds of layer; each has a Rotary among the weights
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,38 @@ class Attention:
     value: Linear
     output: Linear
     head_size: int
+    score_scale: float
+    score_cap: float | None = None
+    window: int | None = None  # tokens that a query sees, its own included
+    query_norm: RmsNorm | None = None  # of each head
+    key_norm: RmsNorm | None = None
+    output_norm: RmsNorm | None = None
 
     def tensors(self) -> Iterator[Tensor]:
-        for part in (self.norm, self.query, self.key, self.value, self.output):
-            yield from part.tensors()
+        projections = (self.query, self.key, self.value, self.output)
+        return tensors_of(self.norm, *projections, self.query_norm, self.key_norm, self.output_norm)
 
     @property
-    def cached_numbers_per_token(self) -> int:
-        return self.key.rows + self.value.rows
+    def outputs_per_token(self) -> int:
+        return self.query.rows + self.key.rows + self.value.rows + self.output.rows
+
+    def cache_shape(self, context: int) -> CacheShape:
+        return CacheShape(self.key.rows // self.head_size, self.head_size, context, self.window)
 
     def new_state(self, backend: Backend, context: int) -> LayerState:
-        return backend.key_value_cache(self.key.rows // self.head_size, self.head_size, context)
+        return backend.key_value_cache(self.cache_shape(context))
 
     def __call__(
         self, ops: Operations, weights: Weights, hidden: Activations, state: LayerState, scale: float, keep: int
     ) -> Activations:
         """All tokens are remembered, but only the last `keep` are returned."""
         projections = [part.bind(weights) for part in (self.query, self.key, self.value)]
+        query_norm, key_norm, output_norm = (
+            bind_optional(norm, weights) for norm in (self.query_norm, self.key_norm, self.output_norm)
+        )
+        scoring = Scoring(
+            weights[SLIDING if self.window else FULL], self.score_scale, self.score_cap, query_norm, key_norm
+        )
         queries, keys, values = ops.project(hidden, self.norm.bind(weights), projections)
-        mixed = ops.attend(queries, keys, values, weights[ROTARY], state, self.head_size**-0.5)
-        return ops.add_projection(ops.last(hidden, keep), ops.last(mixed, keep), self.output.bind(weights), scale)
+        mixed = ops.last(ops.attend(queries, keys, values, scoring, state), keep)
+        return ops.add_projection(ops.last(hidden, keep), mixed, self.output.bind(weights), scale, output_norm)

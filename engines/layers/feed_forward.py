@@ -1,23 +1,64 @@
-"""The gated feed-forward network (SwiGLU)."""
+"""Gated feed-forward networks: one for all tokens, or a few of many experts for each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from engines.backends.operations import Activations, Operations
-from engines.layers.parts import Linear, RmsNorm, Tensor, Weights
+from engines.backends.operations import Activations, Experts, Gate, Operations
+from engines.layers.parts import Linear, RmsNorm, Tensor, Weights, bind_optional, tensors_of
 
 
 @dataclass(frozen=True)
-class GatedFeedForward:
-    norm: RmsNorm
+class Network:
     gate: Linear
     up: Linear
     down: Linear
 
     def tensors(self) -> Iterator[Tensor]:
-        for part in (self.norm, self.gate, self.up, self.down):
-            yield from part.tensors()
+        return tensors_of(self.gate, self.up, self.down)
+
+    @property
+    def outputs_per_token(self) -> int:
+        return self.gate.rows + self.up.rows + self.down.rows
+
+
+@dataclass(frozen=True)
+class GatedFeedForward:
+    norm: RmsNorm
+    network: Network
+    activation: Gate
+    output_norm: RmsNorm | None = None
+
+    def tensors(self) -> Iterator[Tensor]:
+        return tensors_of(self.norm, self.network, self.output_norm)
+
+    @property
+    def outputs_per_token(self) -> int:
+        return self.network.outputs_per_token
 
     def __call__(self, ops: Operations, weights: Weights, hidden: Activations, scale: float) -> Activations:
-        gate, up = ops.project(hidden, self.norm.bind(weights), [self.gate.bind(weights), self.up.bind(weights)])
-        return ops.add_gated(hidden, gate, up, self.down.bind(weights), scale)
+        gate, up, down = (part.bind(weights) for part in (self.network.gate, self.network.up, self.network.down))
+        gates, ups = ops.project(hidden, self.norm.bind(weights), [gate, up])
+        return ops.add_gated(hidden, gates, ups, self.activation, down, scale, bind_optional(self.output_norm, weights))
+
+
+@dataclass(frozen=True)
+class MixtureOfExperts:
+    norm: RmsNorm
+    router: Linear
+    experts: tuple[Network, ...]
+    activation: Gate
+    chosen: int  # experts for each token
+    renormalise: bool  # the chosen experts' shares then add up to 1
+
+    def tensors(self) -> Iterator[Tensor]:
+        return tensors_of(self.norm, self.router, *self.experts)
+
+    @property
+    def outputs_per_token(self) -> int:
+        return self.router.rows + self.chosen * self.experts[0].outputs_per_token
+
+    def __call__(self, ops: Operations, weights: Weights, hidden: Activations, scale: float) -> Activations:
+        parts = zip(*((expert.gate, expert.up, expert.down) for expert in self.experts), strict=True)
+        gates, ups, downs = ([part.bind(weights).matrix for part in kind] for kind in parts)
+        experts = Experts(self.router.bind(weights), gates, ups, downs, self.activation, self.chosen, self.renormalise)
+        return ops.add_experts(hidden, self.norm.bind(weights), experts, scale)

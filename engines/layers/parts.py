@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from engines.backends.operations import Norm, Projection
 
@@ -11,9 +11,21 @@ Weights = Mapping[str, Any]  # by tensor name, as the backend holds them
 
 
 @dataclass(frozen=True)
+class Fused:
+    """A larger matrix in the source, and the row at which a tensor starts in it."""
+
+    name: str
+    rows: int
+    first_row: int
+
+
+@dataclass(frozen=True)
 class Tensor:
-    name: str  # as in the source's files
+    name: str  # as in the source's files, unless it is fused there
     shape: tuple[int, ...]  # [size] or [rows, columns]
+    fused: Fused | None = None
+    offset: float = 0.0  # added to the source's numbers
+    exact: bool = False  # never quantised
 
     @property
     def is_matrix(self) -> bool:
@@ -24,16 +36,26 @@ class Tensor:
         return math.prod(self.shape)
 
 
+class Part(Protocol):
+    def tensors(self) -> Iterator[Tensor]: ...
+
+
+def tensors_of(*parts: Part | None) -> Iterator[Tensor]:
+    return (tensor for part in parts if part for tensor in part.tensors())
+
+
 @dataclass(frozen=True)
 class Linear:
     name: str
     rows: int  # outputs
     columns: int  # inputs
     has_bias: bool = False
+    fused: Fused | None = None
+    exact: bool = False
 
     @property
     def matrix(self) -> Tensor:
-        return Tensor(f"{self.name}.weight", (self.rows, self.columns))
+        return Tensor(f"{self.name}.weight", (self.rows, self.columns), self.fused, exact=self.exact)
 
     def tensors(self) -> Iterator[Tensor]:
         yield self.matrix
@@ -41,7 +63,7 @@ class Linear:
             yield Tensor(f"{self.name}.bias", (self.rows,))
 
     def bind(self, weights: Weights) -> Projection:
-        return Projection(*(weights[tensor.name] for tensor in self.tensors()))
+        return Projection(weights[f"{self.name}.weight"], weights[f"{self.name}.bias"] if self.has_bias else None)
 
 
 @dataclass(frozen=True)
@@ -49,9 +71,14 @@ class RmsNorm:
     name: str
     width: int
     epsilon: float
+    offset: float = 0.0  # 1 where the model multiplies by 1 + weight
 
     def tensors(self) -> Iterator[Tensor]:
-        yield Tensor(f"{self.name}.weight", (self.width,))
+        yield Tensor(f"{self.name}.weight", (self.width,), offset=self.offset)
 
     def bind(self, weights: Weights) -> Norm:
         return Norm(weights[f"{self.name}.weight"], self.epsilon)
+
+
+def bind_optional(norm: RmsNorm | None, weights: Weights) -> Norm | None:
+    return norm.bind(weights) if norm else None

@@ -1,4 +1,4 @@
-"""Rotary position embedding. Channel i of a head turns together with channel i + head size / 2."""
+"""Rotary position embedding. Channel i of a head turns together with channel i + pairs; any beyond stay still."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,11 @@ from engines.formats.packed import Floats
 
 @dataclass(frozen=True, eq=False)
 class Rotary:
-    frequencies: Floats  # [head size / 2], radians a position, with any long-context scaling applied
+    frequencies: Floats  # [pairs], radians a position, with any long-context scaling applied
     magnitude: float = 1.0
 
     def turns(self, position: int, tokens: int) -> Floats:
-        """[tokens, cosine and sine, head size / 2]. Angles are rounded to float32, as they were in training."""
+        """[tokens, cosine and sine, pairs]. Angles are rounded to float32, as they were in training."""
         angles = np.arange(position, position + tokens, dtype=np.float32)[:, None, None] * self.frequencies
         turns: Floats = np.concatenate([np.cos(angles), np.sin(angles)], axis=1) * np.float32(self.magnitude)
         return turns

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from engines.layers.attention import Attention
-from engines.layers.feed_forward import GatedFeedForward
+from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts
 from engines.layers.parts import Linear, RmsNorm, Tensor
 
 
 @dataclass(frozen=True)
 class Layer:
     attention: Attention
-    feed_forward: GatedFeedForward
+    feed_forward: GatedFeedForward | MixtureOfExperts
 
     def tensors(self) -> Iterator[Tensor]:
         yield from self.attention.tensors()
@@ -25,6 +25,8 @@ class Architecture:
     final_norm: RmsNorm
     head: Linear  # the embedding itself if the two are tied
     context: int  # the most tokens that the model was trained to read
+    embedding_scale: float = 1.0
+    logit_cap: float | None = None  # logits become cap * tanh(logit / cap)
 
     @property
     def width(self) -> int:

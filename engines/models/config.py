@@ -8,6 +8,7 @@ from engines.errors import LaminaError
 from engines.formats.source import FRESH_COPY
 
 MOST_LAYERS = 1000
+MOST_EXPERTS = 50_000  # over all layers
 _LARGEST_SIZE = 1 << 24
 
 Value = TypeVar("Value")
@@ -15,7 +16,7 @@ Value = TypeVar("Value")
 
 class Unsupported(LaminaError):
     def __init__(self, what: str) -> None:
-        super().__init__(f"Lamina cannot run this model, because {what}. Choose a model of the Llama family.")
+        super().__init__(f"Lamina cannot run this model, because {what}. Choose another.")
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,23 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from engines.errors import LaminaError
-from engines.models import llama
+from engines.models import gemma, llama, mistral, phi, qwen
 from engines.models.architecture import Architecture
 from engines.models.config import Config, Unsupported
 
 # By the config's model_type: the recipe, and the transformers class whose weights it reads.
 _FAMILIES: dict[str, tuple[Callable[[Config], Architecture], str]] = {
-    "llama": (llama.describe, "LlamaForCausalLM"),
+    "llama": (llama.llama, "LlamaForCausalLM"),
+    "mistral": (mistral.mistral, "MistralForCausalLM"),
+    "mixtral": (mistral.mixtral, "MixtralForCausalLM"),
+    "qwen2": (qwen.qwen2, "Qwen2ForCausalLM"),
+    "qwen3": (qwen.qwen3, "Qwen3ForCausalLM"),
+    "qwen3_moe": (qwen.qwen3_moe, "Qwen3MoeForCausalLM"),
+    "gemma": (gemma.gemma, "GemmaForCausalLM"),
+    "gemma2": (gemma.gemma2, "Gemma2ForCausalLM"),
+    "gemma3": (gemma.gemma3, "Gemma3ForConditionalGeneration"),
+    "gemma3_text": (gemma.gemma3, "Gemma3ForCausalLM"),
+    "phi3": (phi.phi3, "Phi3ForCausalLM"),
 }
 
 

@@ -1,13 +1,15 @@
 """Walks a layer plan over a model's weights: tokens in, logits out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from engines.backends.operations import Activations, Backend, Operations, Pass
+from engines.formats.index import Turning
 from engines.formats.packed import Floats, PackedMatrix
 from engines.layers.parts import Weights
+from engines.layers.rotary import Rotary
 from engines.models.architecture import Architecture
 from engines.runtime.placement import PASS_TOKENS
 from engines.runtime.plan import Plan
@@ -24,6 +26,19 @@ class Model:
     backend: Backend
     weights: Weights
     embedding: PackedMatrix
+    turnings: Mapping[str, Turning]
+
+    def far_kinds(self, length: int) -> frozenset[str]:
+        """The kinds of layer that read a text of this length with their far frequencies."""
+        return frozenset(kind for kind, turning in self.turnings.items() if length > (turning["near_tokens"] or length))
+
+    def rotaries(self, far_kinds: frozenset[str]) -> dict[str, Rotary]:
+        return {
+            kind: Rotary(
+                np.array(t["far_frequencies"] if kind in far_kinds else t["frequencies"], np.float32), t["magnitude"]
+            )
+            for kind, t in self.turnings.items()
+        }
 
 
 class Decoder:
@@ -38,6 +53,14 @@ class Decoder:
         # State belongs to a position in the plan, so a repeated layer has a cache for each visit.
         self._states = [layers[visit.layer].attention.new_state(model.backend, context) for visit in plan]
         self._passes: dict[tuple[int, int], Pass] = {}  # the most recently used comes last
+        self._far_kinds: frozenset[str] = frozenset()
+
+    def expect(self, length: int) -> None:
+        """Say how long the text is about to be. A model with long rope forgets it all when that crosses its limit."""
+        if (far_kinds := self.model.far_kinds(length)) != self._far_kinds:
+            self._far_kinds = far_kinds
+            self._passes.clear()
+            self.rewind(0)
 
     def feed(self, tokens: Sequence[int], task: Task, keep: int = 1) -> Floats:
         """Read up to PASS_TOKENS tokens and return logits [keep, vocabulary] for the last `keep` of them.
@@ -45,11 +68,19 @@ class Decoder:
         The logits are valid until the model's next pass. If the task is stopped, none of the tokens count.
         """
         position, end = len(self.tokens), len(self.tokens) + len(tokens)
-        if not 1 <= keep <= len(tokens) <= PASS_TOKENS or end > self.context:
+        if (
+            not 1 <= keep <= len(tokens) <= PASS_TOKENS
+            or end > self.context
+            or self.model.far_kinds(end) - self._far_kinds
+        ):
             raise ValueError(f"Cannot feed {len(tokens)} tokens at {position}, keeping {keep}")
         for state in self._states:
             state.reserve(end)
-        logits = self._pass(len(tokens), keep)(self.model.embedding.unpack(np.array(tokens)), position, task)
+        architecture = self.model.architecture
+        hidden = self.model.embedding.unpack(np.array(tokens)) * np.float32(architecture.embedding_scale)
+        logits = self._pass(len(tokens), keep)(hidden, position, task)
+        if cap := architecture.logit_cap:
+            logits = np.tanh(logits / cap) * cap
         self.tokens += tokens
         return logits
 
@@ -70,7 +101,7 @@ class Decoder:
         return found
 
     def _forward(self, ops: Operations, hidden: Activations, tokens: int, keep: int) -> Activations:
-        architecture, weights = self.model.architecture, self.model.weights
+        architecture, weights = self.model.architecture, {**self.model.weights, **self.model.rotaries(self._far_kinds)}
         for place, (visit, state) in enumerate(zip(self._plan, self._states, strict=True), start=1):
             layer = architecture.layers[visit.layer]
             # Nothing reads the last layer's output for tokens whose logits are not wanted.

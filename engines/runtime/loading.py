@@ -4,16 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from engines.backends.operations import Backend
 from engines.formats.encodings import ENCODINGS, Encoding
 from engines.formats.index import Index, read_index
 from engines.formats.packed import PackedMatrix
 from engines.formats.shards import read_tensors
 from engines.generation.vocabulary import Vocabulary, read_vocabulary
-from engines.layers.attention import ROTARY
-from engines.layers.rotary import Rotary
 from engines.protocol import Load, Loaded
 from engines.runtime.decoder import Decoder, Model
 from engines.runtime.hardware import measure_hardware
@@ -66,13 +62,12 @@ def _open_backend(name: str, index: Index, cache: Encoding, threads: int, kernel
 
 
 def _read_model(folder: Path, index: Index, placement: Placement, backend: Backend, task: Task) -> Model:
-    architecture, description = index.architecture, index.description
+    architecture = index.architecture
     stored = dict(read_tensors(folder, index, placement.resident, task))
     embedding = stored[architecture.embedding.matrix]
     assert isinstance(embedding, PackedMatrix)
-    rotary = Rotary(np.array(description.rotary_frequencies, np.float32), description.rotary_magnitude)
-    weights: dict[str, Any] = {ROTARY: rotary}
+    weights: dict[str, Any] = {}
     for tensor, values in stored.items():
         task.check()
         weights[tensor.name] = backend.matrix(values) if isinstance(values, PackedMatrix) else backend.vector(values)
-    return Model(architecture, backend, weights, embedding)
+    return Model(architecture, backend, weights, embedding, index.description.rotaries)

@@ -1,12 +1,13 @@
 """One pure function says what a model needs and whether it fits. The loader and the window both ask it."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from engines.cache.key_values import BLOCK_TOKENS
 from engines.errors import LaminaError
-from engines.formats.encodings import Encoding, round_up, stored_bytes
+from engines.formats.encodings import Encoding, stored_bytes
 from engines.layers.parts import Tensor
 from engines.models.architecture import Architecture
 from engines.protocol import Bill
@@ -14,7 +15,7 @@ from engines.runtime.hardware import Hardware
 from engines.runtime.plan import Plan
 from engines.units import readable_bytes
 
-PASS_TOKENS = 256  # a long prompt is read in pieces of this many tokens
+PASS_TOKENS = BLOCK_TOKENS  # a long prompt is read in pieces of this many tokens
 _SMALLEST_CHOSEN_CONTEXT = 2048
 _PROCESS_BYTES = 300 << 20  # Python, the compiler and the vocabulary
 _SYSTEM_SHARE = 0.15  # of all memory, which the system will not give up
@@ -49,14 +50,19 @@ def place(
     skipped = {t for index, layer in enumerate(architecture.layers) if index not in visited for t in layer.tensors()}
     resident = tuple(tensor for tensor in architecture.tensors() if tensor not in skipped)
     weights = sum(stored_bytes(tensor.shape, encodings[tensor.name]) for tensor in resident)
-    numbers = sum(architecture.layers[visit.layer].attention.cached_numbers_per_token for visit in plan)
-    token_bytes = numbers * cache.bits // 8
     working = _PROCESS_BYTES + _activation_bytes(architecture)
+
+    def bill(tokens: int) -> Bill:
+        shapes = [architecture.layers[visit.layer].attention.cache_shape(tokens) for visit in plan]
+        return Bill(
+            weights, sum(shape.most_blocks * shape.block_numbers for shape in shapes) * cache.bits // 8, working
+        )
+
     if context is None:
-        room = (hardware.free_memory - weights - working) // token_bytes // BLOCK_TOKENS * BLOCK_TOKENS
+        lengths = range(BLOCK_TOKENS, architecture.context + BLOCK_TOKENS, BLOCK_TOKENS)
+        room = BLOCK_TOKENS * bisect_right(lengths, hardware.free_memory, key=lambda tokens: bill(tokens).total)
         context = min(architecture.context, max(room, _SMALLEST_CHOSEN_CONTEXT))
-    bill = Bill(weights, round_up(context, BLOCK_TOKENS) * token_bytes, working)
-    return Placement(resident, context, bill, _fit(bill, hardware))
+    return Placement(resident, context, bill(context), _fit(bill(context), hardware))
 
 
 def require_fit(placement: Placement, hardware: Hardware) -> None:
@@ -69,7 +75,9 @@ def require_fit(placement: Placement, hardware: Hardware) -> None:
 
 def _activation_bytes(architecture: Architecture) -> int:
     """A pass holds at most the float32 outputs of every matrix of one layer, and as much in their inputs."""
-    outputs = max(sum(t.shape[0] for t in layer.tensors() if t.is_matrix) for layer in architecture.layers)
+    outputs = max(
+        each.attention.outputs_per_token + each.feed_forward.outputs_per_token for each in architecture.layers
+    )
     return 2 * 4 * PASS_TOKENS * outputs
 
 

@@ -4,7 +4,7 @@ import json
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from app.core.sources import folder_snapshot, parse_source
 from engines.formats.preparing import prepare
@@ -40,9 +40,15 @@ def tiny_tokenizer():
     return tokenizer
 
 
-def save_tiny_model(folder, seed=0, dtype=torch.bfloat16, shard_size="1GB", **changes):
+def tiny_config(family="llama", **changes):
+    return AutoConfig.for_model(
+        family, **_ODD_SIZES | {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2} | changes
+    )
+
+
+def save_tiny_model(folder, config=None, seed=0, dtype=torch.bfloat16, shard_size="1GB", **changes):
     torch.manual_seed(seed)
-    model = LlamaForCausalLM(LlamaConfig(**_ODD_SIZES | {"bos_token_id": 1, "eos_token_id": 2} | changes))
+    model = AutoModelForCausalLM.from_config(config or tiny_config(**changes))
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             parameter.normal_(1.0 if "norm" in name else 0.0, 0.15)
@@ -56,7 +62,11 @@ def save_tiny_model(folder, seed=0, dtype=torch.bfloat16, shard_size="1GB", **ch
 
 
 def oracle(folder):
-    return LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32).eval().requires_grad_(False)
+    return (
+        AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+        .eval()
+        .requires_grad_(False)
+    )
 
 
 def oracle_logits(model, tokens):

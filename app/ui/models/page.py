@@ -29,7 +29,9 @@ class ModelsPage(Page):
         self.location.setAccessibleName("Model to add")
         self.location.returnPressed.connect(self._add_typed)
         other = beside(self.location, button("Add", self._add_typed), button("Choose a folder…", self._add_folder))
-        note = label("Lamina runs models of the Llama family that come as safetensors files.", "caption", wrap=True)
+        note = label(
+            "Lamina runs Llama, Mistral, Qwen, Gemma and Phi models in safetensors files.", "caption", wrap=True
+        )
         self._other = frame(column(other, note, margin=2), "card")
         self.fill(
             "Models",

@@ -11,23 +11,23 @@ import numpy as np
 from numba.extending import register_jitable
 
 from engines.backends.cpu.kernels import Kernel, arguments, call_kernel, floats_at, integers_at, record_at
-from engines.backends.cpu.product import PRODUCT
-from engines.backends.cpu.rows import exponentiate, put
+from engines.backends.cpu.product import PRODUCT, PRODUCT_BYTES
+from engines.backends.cpu.rows import copy_padded, exponentiate, normalise, put, soften
 from engines.cache.key_values import BLOCK_TOKENS
 from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, round_up
 
 # `position` points at the first token's position, `blocks` at the cache blocks' addresses, and `turns`
-# at [tokens, cosine and sine, head size / 2]. An item of `attend` is one key head and `span` tokens.
-# `append` is 0 if that kernel has run in an earlier stage, and else its address, for `attend` to call.
+# at [tokens, cosine and sine, pairs]. An item of `attend` is one key head and `span` tokens. The norms and
+# `cap` are 0 when absent. `append` is 0 if that kernel has run in an earlier stage, and else its address.
 ATTENTION = arguments(
-    "queries query_stride keys values key_stride out tokens span key_heads sharing head_size "
-    "position turns blocks number_bytes append product zeros",
-    floats="scale",
+    "queries query_stride keys values key_stride out tokens span key_heads sharing head_size window "
+    "position turns pairs query_norm key_norm blocks number_bytes append product zeros",
+    floats="scale cap query_epsilon key_epsilon",
 )
-_RECORD_BYTES = 256  # room for one PRODUCT record
+_RECORD_BYTES = round_up(PRODUCT_BYTES, 64)
 _SCORE_PADDING = 16  # floats between rows of scores, so that the rows do not compete for one cache set
 
-_round_up = register_jitable(inline="always")(round_up)
+_round_up = register_jitable(round_up)
 
 
 def scratch_bytes(queries: int, head_size: int, context: int) -> int:
@@ -36,42 +36,46 @@ def scratch_bytes(queries: int, head_size: int, context: int) -> int:
     return _RECORD_BYTES + 4 * queries * row
 
 
-@register_jitable(inline="always")
-def _rotated(head: Any, turn: Any, pair: int, half: int) -> tuple[float, float]:
-    cosine, sine = turn[pair], turn[half + pair]
-    return head[pair] * cosine - head[half + pair] * sine, head[half + pair] * cosine + head[pair] * sine
+@register_jitable
+def _place_head(job: Any, source: int, token: int, norm: int, epsilon: float, target: int) -> None:
+    """Copy a query or key head, normalised if the model does that, and turned to the token's position."""
+    padded, pairs = _round_up(job.head_size, PANEL_ROWS), job.pairs
+    copy_padded(source, job.head_size, padded, target)
+    if norm:
+        normalise(target, padded, job.head_size, norm, epsilon)
+    head, turn = floats_at(target), floats_at(job.turns + 8 * token * pairs)
+    for pair in range(pairs):
+        low, high, cosine, sine = head[pair], head[pairs + pair], turn[pair], turn[pairs + pair]
+        head[pair], head[pairs + pair] = low * cosine - high * sine, high * cosine + low * sine
 
 
-@register_jitable(inline="always")
-def _head_values(job: Any, block: int, key_head: int) -> int:
-    return int(integers_at(job.blocks)[block] + key_head * 2 * BLOCK_TOKENS * job.head_size * job.number_bytes)
+@register_jitable
+def _values_at(job: Any, position: int, key_head: int) -> int:
+    block, slot = divmod(position, BLOCK_TOKENS)
+    return int(integers_at(job.blocks)[block] + (key_head * 2 * BLOCK_TOKENS + slot) * job.head_size * job.number_bytes)
 
 
-@register_jitable(inline="always")
-def _head_keys(job: Any, block: int, key_head: int) -> int:
-    return int(_head_values(job, block, key_head) + BLOCK_TOKENS * job.head_size * job.number_bytes)
+@register_jitable
+def _keys_at(job: Any, position: int, key_head: int) -> int:
+    """For a position that is a multiple of 16."""
+    return int(_values_at(job, position, key_head) + BLOCK_TOKENS * job.head_size * job.number_bytes)
 
 
 def append_kernel(encoding: str) -> Kernel:
     """Its items are key heads."""
 
-    def append(address: int, first: int, last: int, _scratch: int) -> None:
+    def append(address: int, first: int, last: int, scratch: int) -> None:
         job = record_at(address, ATTENTION)
-        size, half, number = job.head_size, job.head_size // 2, job.number_bytes
+        size, number = job.head_size, job.number_bytes
         for key_head in range(first, last):
             for token in range(job.tokens):
-                block, slot = divmod(integers_at(job.position)[0] + token, BLOCK_TOKENS)
-                at = token * job.key_stride + 4 * key_head * size
-                key, value = floats_at(job.keys + at), floats_at(job.values + at)
-                turn = floats_at(job.turns + 4 * token * size)
-                lane = slot % BLOCK_ROWS
-                stored_key = _head_keys(job, block, key_head) + ((slot - lane) * size + lane) * number
-                for pair in range(half):
-                    low, high = _rotated(key, turn, pair, half)
-                    put(encoding, stored_key + pair * BLOCK_ROWS * number, low)
-                    put(encoding, stored_key + (half + pair) * BLOCK_ROWS * number, high)
-                stored_value = _head_values(job, block, key_head) + slot * size * number
+                position, at = integers_at(job.position)[0] + token, token * job.key_stride + 4 * key_head * size
+                _place_head(job, job.keys + at, token, job.key_norm, job.key_epsilon, scratch)
+                key, value, lane = floats_at(scratch), floats_at(job.values + at), position % BLOCK_ROWS
+                stored_key = _keys_at(job, position - lane, key_head) + lane * number
+                stored_value = _values_at(job, position, key_head)
                 for channel in range(size):
+                    put(encoding, stored_key + channel * BLOCK_ROWS * number, key[channel])
                     put(encoding, stored_value + channel * number, value[channel])
 
     return Kernel(f"append_{encoding}", append)
@@ -79,21 +83,25 @@ def append_kernel(encoding: str) -> Kernel:
 
 def _attend(address: int, first: int, last: int, scratch: int) -> None:
     job = record_at(address, ATTENTION)
-    size, half, number = job.head_size, job.head_size // 2, job.number_bytes
+    size, number = job.head_size, job.number_bytes
     wide = _round_up(size, PANEL_ROWS)
     spans = -(-job.tokens // job.span)
     product = record_at(scratch, PRODUCT)
     product.bias = job.zeros
+    queries = scratch + _RECORD_BYTES
     for item in range(first, last):
         key_head, span = divmod(item, spans)
         if job.append:
-            call_kernel(job.append, address, key_head, key_head + 1, 0)
+            call_kernel(job.append, address, key_head, key_head + 1, queries)
         first_token = span * job.span
         rows = min(job.span, job.tokens - first_token) * job.sharing  # tokens times query heads
         first_position = integers_at(job.position)[0] + first_token
+        # The rows see positions `oldest` to `seen`, which are widened to whole panels of scores.
+        oldest = max(0, first_position - job.window + 1) // PANEL_ROWS * PANEL_ROWS
         seen = first_position + rows // job.sharing
-        score_stride = 4 * (_round_up(seen, PANEL_ROWS) + _SCORE_PADDING)
-        queries = scratch + _RECORD_BYTES
+        padded = _round_up(seen - oldest, PANEL_ROWS)
+        block_starts = range(oldest - oldest % BLOCK_TOKENS, seen, BLOCK_TOKENS)
+        score_stride = 4 * (padded + _SCORE_PADDING)
         mixed = queries + 4 * rows * wide
         scores = mixed + 4 * rows * wide
         sums = floats_at(scores + rows * score_stride)
@@ -101,33 +109,36 @@ def _attend(address: int, first: int, last: int, scratch: int) -> None:
 
         for row in range(rows):
             token, head = first_token + row // job.sharing, key_head * job.sharing + row % job.sharing
-            query = floats_at(job.queries + token * job.query_stride + 4 * head * size)
-            turn, rotated = floats_at(job.turns + 4 * token * size), floats_at(queries + 4 * row * wide)
-            for pair in range(half):
-                rotated[pair], rotated[half + pair] = _rotated(query, turn, pair, half)
+            query = job.queries + token * job.query_stride + 4 * head * size
+            _place_head(job, query, token, job.query_norm, job.query_epsilon, queries + 4 * row * wide)
 
         product.block_stride, product.column_stride = BLOCK_ROWS * size * number, BLOCK_ROWS * number
         product.inputs, product.input_stride, product.columns = queries, 4 * wide, size
         product.residual, product.residual_stride = job.zeros, 0
         product.scale, product.out_stride = job.scale, score_stride
-        for start in range(0, seen, BLOCK_TOKENS):
-            product.weights, product.out = _head_keys(job, start // BLOCK_TOKENS, key_head), scores + 4 * start
-            call_kernel(job.product, scratch, 0, -(-min(BLOCK_TOKENS, seen - start) // PANEL_ROWS), 0)
+        for block_start in block_starts:
+            start, end = max(block_start, oldest), min(block_start + BLOCK_TOKENS, seen)
+            product.weights, product.out = _keys_at(job, start, key_head), scores + 4 * (start - oldest)
+            call_kernel(job.product, scratch, 0, -(-(end - start) // PANEL_ROWS), 0)
 
-        padded = _round_up(seen, PANEL_ROWS)
         for row in range(rows):
-            row_scores = floats_at(scores + row * score_stride)
-            for future in range(first_position + row // job.sharing + 1, padded):
-                row_scores[future] = -np.inf
-            sums[row] = exponentiate(scores + row * score_stride, padded)
+            row_scores, own = scores + row * score_stride, first_position + row // job.sharing - oldest
+            if job.cap:
+                soften(row_scores, padded, job.cap)
+            for past in range(own - job.window + 1):
+                floats_at(row_scores)[past] = -np.inf
+            for future in range(own + 1, padded):
+                floats_at(row_scores)[future] = -np.inf
+            sums[row] = exponentiate(row_scores, padded)
 
         # A head that is no whole panel reads on into the next token's values; those outputs go unused.
         product.block_stride, product.column_stride = BLOCK_ROWS * number, size * number
         product.input_stride, product.scale = score_stride, 1
         product.out, product.out_stride = mixed, 4 * wide
-        for start in range(0, seen, BLOCK_TOKENS):
-            product.weights = _head_values(job, start // BLOCK_TOKENS, key_head)
-            product.inputs, product.columns = scores + 4 * start, min(BLOCK_TOKENS, seen - start)
+        for block_start in block_starts:
+            start, end = max(block_start, oldest), min(block_start + BLOCK_TOKENS, seen)
+            product.weights = _values_at(job, start, key_head)
+            product.inputs, product.columns = scores + 4 * (start - oldest), end - start
             call_kernel(job.product, scratch, 0, wide // PANEL_ROWS, 0)
             product.residual, product.residual_stride = mixed, 4 * wide
 

@@ -7,17 +7,23 @@ import numpy as np
 
 from engines.backends.cpu.attention import ATTEND_KERNEL, append_kernel
 from engines.backends.cpu.compiler import Compiler
+from engines.backends.cpu.experts import GROUPED_KERNEL, ROUTE_KERNEL
 from engines.backends.cpu.inputs import INPUTS_KERNEL
 from engines.backends.cpu.instructions import has_matrix_unit, instruction_set
 from engines.backends.cpu.matrix_unit import bundled_product_kernel
 from engines.backends.cpu.product import product_kernel
 from engines.backends.cpu.program import Buffer, BufferPool, Program
 from engines.backends.cpu.recorder import AddressedCache, Recorder
+from engines.backends.cpu.residual import ADD_ROWS_KERNEL
+from engines.backends.cpu.stages import Stages
 from engines.backends.cpu.team import WORK_KERNEL, Team
 from engines.backends.operations import Forward, Pass
+from engines.cache.key_values import CacheShape
 from engines.formats.encodings import PANEL_ROWS, Encoding
 from engines.formats.packed import Floats, PackedMatrix
 from engines.task import Task
+
+_COMMON_KERNELS = (WORK_KERNEL, INPUTS_KERNEL, ATTEND_KERNEL, ADD_ROWS_KERNEL, ROUTE_KERNEL, GROUPED_KERNEL)
 
 
 class CpuBackend:
@@ -29,7 +35,7 @@ class CpuBackend:
         if has_matrix_unit():
             products += [bundled_product_kernel(encoding.name) for encoding in encodings if encoding.is_integer]
         self._compiler = Compiler(kernel_folder)
-        self._compiler.build([WORK_KERNEL, INPUTS_KERNEL, append_kernel(cache.name), ATTEND_KERNEL, *products], task)
+        self._compiler.build([*_COMMON_KERNELS, append_kernel(cache.name), *products], task)
         self._cache_encoding = cache
         self._team = Team(threads, self._compiler.address(WORK_KERNEL))
         self._pool = BufferPool()
@@ -41,14 +47,14 @@ class CpuBackend:
     def vector(self, values: Floats) -> Floats:
         return np.pad(values, (0, -len(values) % PANEL_ROWS))
 
-    def key_value_cache(self, key_heads: int, head_size: int, context: int) -> AddressedCache:
-        return AddressedCache(key_heads, head_size, context, self._cache_encoding)
+    def key_value_cache(self, shape: CacheShape) -> AddressedCache:
+        return AddressedCache(shape, self._cache_encoding)
 
     def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
         program = Program(self._team.size)
-        recorder = Recorder(program, self._compiler, self._pool)
-        start = recorder.floats(tokens, width)
-        end: Buffer = forward(recorder, start)
+        stages = Stages(program, self._compiler, self._pool)
+        start = stages.floats(tokens, width)
+        end: Buffer = forward(Recorder(stages), start)
         first, result, jobs = start.floats(), end.floats(), program.job_table()
         self._team.reserve_scratch(program.scratch_bytes)
 

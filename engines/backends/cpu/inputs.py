@@ -1,14 +1,16 @@
 """Gets activations ready for a product: norm or gate, then quantisation if the weights are integers."""
 
-from engines.backends.cpu.kernels import Kernel, arguments, floats_at, record_at
-from engines.backends.cpu.rows import apply_gate, normalise, quantise
+from engines.backends.cpu.kernels import Kernel, arguments, integers_at, record_at
+from engines.backends.cpu.rows import apply_gate, copy_padded, normalise, quantise
 from engines.backends.cpu.tiles import INPUT_GROUP_BYTES, TERM_BYTES
 from engines.formats.encodings import GROUP_COLUMNS
 
-# `gate` and `norm` are 0 when absent. `zero` is the weights' zero point, or 0 to leave the row as floats.
+# `order`, `gate` and `norm` are 0 when absent. `zero` is the weights' zero point, or 0 to leave the row as floats.
 # A row of `out` holds a bundle of tokens: for each group, all their codes and then all their terms.
 # The last bundle is filled up with tokens of zeros.
-INPUTS = arguments("source stride tokens width padded gate norm zero bundle out out_stride", floats="epsilon")
+INPUTS = arguments(
+    "source stride order tokens width padded gate norm zero bundle out out_stride", floats="epsilon linear cubic"
+)
 
 
 def _prepare_inputs(address: int, first: int, last: int, scratch: int) -> None:
@@ -18,13 +20,10 @@ def _prepare_inputs(address: int, first: int, last: int, scratch: int) -> None:
         out = job.out + bundle * job.out_stride
         staging = scratch if job.zero else out
         width = job.width if token < job.tokens else 0
-        source, row = floats_at(job.source + token * job.stride), floats_at(staging)
-        for column in range(width):
-            row[column] = source[column]
-        for column in range(width, job.padded):
-            row[column] = 0
+        row = integers_at(job.order)[token] if job.order and width else token
+        copy_padded(job.source + row * job.stride, width, job.padded, staging)
         if job.gate and width:
-            apply_gate(staging, job.padded, job.gate + token * job.stride)
+            apply_gate(staging, job.padded, job.gate + row * job.stride, job.linear, job.cubic)
         if job.norm and width:
             normalise(staging, job.padded, width, job.norm, job.epsilon)
         if job.zero:

@@ -2,6 +2,9 @@
 
 A kernel is `function(arguments, first, last, scratch)`: the address of its argument record, a range of
 items that any thread may work on, and the address of that thread's own scratch memory.
+
+Helpers are left for LLVM to inline. After inlining of its own, Numba drops stores through any pointer that
+is not used again, taking them for dead code.
 """
 
 from collections.abc import Callable
@@ -43,7 +46,7 @@ def _untyped_pointer(_code: Emitter, address: Value) -> Value:
     return address.pointer()
 
 
-@register_jitable(inline="always")
+@register_jitable
 def record_at(address: int, layout: Any) -> Any:
     return carray(_untyped_pointer(address), 1, layout)[0]
 

@@ -15,6 +15,7 @@ PRODUCT = arguments(
     "bias residual residual_stride out out_stride",
     floats="scale",
 )
+PRODUCT_BYTES = PRODUCT.itemsize
 PANEL_BLOCKS = PANEL_ROWS // BLOCK_ROWS
 
 

@@ -97,6 +97,9 @@ class Program:
             address = self.hold(step.arguments)
             self._jobs += [(step.kernel, address, first, last, after) for first, last in step.split(self.threads)]
 
+    def need_scratch(self, size: int) -> None:
+        self.scratch_bytes = max(self.scratch_bytes, size)
+
     def hold(self, array: NDArray[Any]) -> int:
         """The array's address, which stays valid for as long as the program lives."""
         self._alive.append(array)

@@ -1,89 +1,81 @@
-"""The fused operations, recorded as steps of a program."""
+"""The fused operations, recorded as stages of a program."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from engines.backends.cpu import attention, matrix_unit
-from engines.backends.cpu.compiler import Compiler
-from engines.backends.cpu.inputs import INPUTS, INPUTS_KERNEL
-from engines.backends.cpu.instructions import has_matrix_unit
-from engines.backends.cpu.product import PRODUCT, product_kernel
-from engines.backends.cpu.program import Buffer, BufferPool, Program, Step, record
-from engines.backends.cpu.tiles import INPUT_GROUP_BYTES
-from engines.backends.operations import Norm, Projection
-from engines.cache.key_values import BLOCK_TOKENS, KeyValueCache
-from engines.formats.encodings import BLOCK_ROWS, GROUP_COLUMNS, PANEL_ROWS, Encoding, round_up
+from engines.backends.cpu import attention, experts
+from engines.backends.cpu.product import PRODUCT_BYTES, product_kernel
+from engines.backends.cpu.program import Buffer, Step, record
+from engines.backends.cpu.residual import ADD_ROWS, ADD_ROWS_KERNEL
+from engines.backends.cpu.stages import Inputs, Stages, job_limits
+from engines.backends.operations import Experts, Gate, Norm, Projection, Scoring
+from engines.cache.key_values import BLOCK_TOKENS, CacheShape, KeyValueCache, blocks_for
+from engines.formats.encodings import Encoding
 from engines.formats.memory import address_of, allocate
 from engines.formats.packed import Bytes, PackedMatrix
 from engines.layers.rotary import Rotary
 
-_ROW_GAP_BYTES = 64  # keeps rows whose size is a power of two out of each other's cache sets
 _QUERIES_PER_ITEM = 24  # tokens times query heads that share one reading of the keys
-_SMALLEST_JOB, _LARGEST_JOB = 100_000, 100_000_000  # multiplications
-
-
-def _bundle_tokens(tokens: int, zero: int) -> int:
-    """How many tokens' inputs lie together: more than one where the matrix unit will read them."""
-    return matrix_unit.BUNDLE_TOKENS if zero and tokens >= matrix_unit.FEWEST_TOKENS and has_matrix_unit() else 1
 
 
 class AddressedCache(KeyValueCache):
     """Lists its blocks' addresses in a fixed table, so that recorded programs outlive its growth."""
 
-    def __init__(self, key_heads: int, head_size: int, context: int, encoding: Encoding) -> None:
-        addresses = np.zeros(-(-context // BLOCK_TOKENS), np.int64)
+    def __init__(self, shape: CacheShape, encoding: Encoding) -> None:
+        addresses = np.zeros(blocks_for(shape.context), np.int64)
 
         def new_block(index: int) -> Bytes:
-            block = allocate(key_heads * 2 * BLOCK_TOKENS * head_size * encoding.bits // 8)
+            block = allocate(shape.block_numbers * encoding.bits // 8)
             addresses[index] = address_of(block)
             return block
 
-        super().__init__(key_heads, head_size, new_block)
-        self.addresses, self.context, self.encoding = addresses, context, encoding
+        super().__init__(shape, new_block)
+        self.addresses, self.encoding = addresses, encoding
 
 
 class Recorder:
-    def __init__(self, program: Program, compiler: Compiler, pool: BufferPool) -> None:
-        self._program = program
-        self._compiler = compiler
-        self._pool = pool
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._program, self._address = stages, stages.program, stages.compiler.address
         self._turns: dict[tuple[Rotary, int], int] = {}
-        self._zeros = np.zeros(0, np.float32)
-
-    def floats(self, tokens: int, width: int) -> Buffer:
-        return self._pool.take(tokens, 4 * round_up(width, PANEL_ROWS) + _ROW_GAP_BYTES, width)
 
     def project(self, x: Buffer, norm: Norm, projections: Sequence[Projection]) -> list[Buffer]:
-        zero_points = {projection.matrix.encoding.zero for projection in projections}
-        inputs = {zero: self._inputs(x, zero, norm=norm) for zero in zero_points}
-        outs = [self.floats(x.tokens, projection.matrix.rows) for projection in projections]
+        stages = self._stages
+        inputs = {zero: stages.add_inputs(x, zero, norm) for zero in {p.matrix.encoding.zero for p in projections}}
+        outs = [stages.floats(x.tokens, projection.matrix.rows) for projection in projections]
         self._program.add_stage(
-            *(self._product(inputs[p.matrix.encoding.zero], p, out) for p, out in zip(projections, outs, strict=True))
+            *(stages.product(inputs[p.matrix.encoding.zero], p, out) for p, out in zip(projections, outs, strict=True))
         )
         return outs
 
-    def add_projection(self, hidden: Buffer, x: Buffer, projection: Projection, scale: float) -> Buffer:
-        inputs = self._inputs(x, projection.matrix.encoding.zero)
-        self._program.add_stage(self._product(inputs, projection, hidden, add_scaled=scale))
-        return hidden
+    def add_projection(
+        self, hidden: Buffer, x: Buffer, projection: Projection, scale: float, norm: Norm | None = None
+    ) -> Buffer:
+        return self._add(hidden, self._stages.add_inputs(x, projection.matrix.encoding.zero), projection, scale, norm)
 
-    def add_gated(self, hidden: Buffer, gate: Buffer, up: Buffer, down: Projection, scale: float) -> Buffer:
-        inputs = self._inputs(up, down.matrix.encoding.zero, gate=gate)
-        self._program.add_stage(self._product(inputs, down, hidden, add_scaled=scale))
-        return hidden
+    def add_gated(
+        self,
+        hidden: Buffer,
+        gate: Buffer,
+        up: Buffer,
+        activation: Gate,
+        down: Projection,
+        scale: float,
+        norm: Norm | None = None,
+    ) -> Buffer:
+        inputs = self._stages.add_inputs(up, down.matrix.encoding.zero, gate=(gate, activation))
+        return self._add(hidden, inputs, down, scale, norm)
 
     def last(self, x: Buffer, tokens: int) -> Buffer:
         return Buffer(x.data[-tokens:], x.width, owner=x)
 
-    def attend(
-        self, queries: Buffer, keys: Buffer, values: Buffer, rotary: Rotary, cache: AddressedCache, scale: float
-    ) -> Buffer:
-        program, tokens, encoding = self._program, queries.tokens, cache.encoding
+    def attend(self, queries: Buffer, keys: Buffer, values: Buffer, scoring: Scoring, cache: AddressedCache) -> Buffer:
+        program, tokens, shape = self._program, queries.tokens, cache.shape
         sharing = queries.width // keys.width
         span = max(1, _QUERIES_PER_ITEM // sharing)
-        out = self.floats(tokens, queries.width)
-        append = self._compiler.address(attention.append_kernel(encoding.name))
+        out = self._stages.floats(tokens, queries.width)
+        append = self._address(attention.append_kernel(cache.encoding.name))
+        query_norm, key_norm = scoring.query_norm, scoring.key_norm
         arguments = record(
             attention.ATTENTION,
             queries=queries.address,
@@ -94,80 +86,89 @@ class Recorder:
             out=out.address,
             tokens=tokens,
             span=span,
-            key_heads=cache.key_heads,
+            key_heads=shape.key_heads,
             sharing=sharing,
-            head_size=cache.head_size,
+            head_size=shape.head_size,
+            window=shape.window or shape.context,
             position=address_of(program.position),
-            turns=self._turns_address(rotary, tokens),
+            turns=self._turns_address(scoring.rotary, tokens),
+            pairs=len(scoring.rotary.frequencies),
+            query_norm=program.hold(query_norm.weight) if query_norm else 0,
+            query_epsilon=query_norm.epsilon if query_norm else 0,
+            key_norm=program.hold(key_norm.weight) if key_norm else 0,
+            key_epsilon=key_norm.epsilon if key_norm else 0,
             blocks=program.hold(cache.addresses),
-            number_bytes=encoding.bits // 8,
+            number_bytes=cache.encoding.bits // 8,
             append=0 if tokens > span else append,
-            product=self._compiler.address(product_kernel(encoding.name)),
-            zeros=self._zeros_address(max(BLOCK_TOKENS, cache.head_size)),
-            scale=scale,
+            product=self._address(product_kernel(cache.encoding.name)),
+            zeros=self._stages.zeros(max(BLOCK_TOKENS, shape.head_size)),
+            scale=scoring.scale,
+            cap=scoring.cap or 0,
         )
-        self._need_scratch(attention.scratch_bytes(span * sharing, cache.head_size, cache.context))
+        program.need_scratch(attention.scratch_bytes(span * sharing, shape.head_size, shape.context))
         if tokens > span:  # an item then reads keys that belong to other items
-            program.add_stage(Step(append, arguments, cache.key_heads))
-        items = cache.key_heads * -(-tokens // span)
-        program.add_stage(Step(self._compiler.address(attention.ATTEND_KERNEL), arguments, items, largest_job=8))
+            program.add_stage(Step(append, arguments, shape.key_heads))
+        items = shape.key_heads * -(-tokens // span)
+        program.add_stage(Step(self._address(attention.ATTEND_KERNEL), arguments, items, largest_job=8))
         return out
 
-    def _inputs(self, x: Buffer, zero: int, norm: Norm | None = None, gate: Buffer | None = None) -> Buffer:
-        padded = round_up(x.width, GROUP_COLUMNS)
-        bundle = _bundle_tokens(x.tokens, zero)
-        bundles, bundle_bytes = -(-x.tokens // bundle), bundle * padded // GROUP_COLUMNS * INPUT_GROUP_BYTES
-        out = self._pool.take(bundles, bundle_bytes + _ROW_GAP_BYTES, padded) if zero else self.floats(x.tokens, padded)
-        arguments = record(
-            INPUTS,
-            source=x.address,
-            stride=x.stride,
-            tokens=x.tokens,
-            width=x.width,
-            padded=padded,
-            gate=gate.address if gate else 0,
-            norm=self._program.hold(norm.weight) if norm else 0,
-            epsilon=norm.epsilon if norm else 0,
-            zero=zero,
-            bundle=bundle,
-            out=out.address,
-            out_stride=out.stride,
+    def add_experts(self, hidden: Buffer, norm: Norm, mixture: Experts, scale: float) -> Buffer:
+        stages, program, tokens, count = self._stages, self._program, hidden.tokens, len(mixture.gates)
+        row_count = tokens * mixture.chosen
+        slot_count = min(count, row_count)
+        [logits] = self.project(hidden, norm, [mixture.router])
+        shares, rows, row_tokens = (stages.table(row_count) for _ in range(3))
+        slots = stages.table(slot_count * experts.SLOT_FIELDS)
+        tables = {"chosen": mixture.chosen, "shares": shares.address, "rows": rows.address}
+        routing = record(
+            experts.ROUTE,
+            logits=logits.address,
+            stride=logits.stride,
+            tokens=tokens,
+            experts=count,
+            renormalise=mixture.renormalise,
+            row_tokens=row_tokens.address,
+            slots=slots.address,
+            slot_count=slot_count,
+            **tables,
         )
-        self._need_scratch(4 * padded)
-        self._program.add_stage(Step(self._compiler.address(INPUTS_KERNEL), arguments, bundles * bundle, bundle))
-        return out
+        program.need_scratch(max(experts.route_scratch_bytes(count), PRODUCT_BYTES))
+        program.add_stage(Step(self._address(experts.ROUTE_KERNEL), routing, 1))
 
-    def _product(self, inputs: Buffer, projection: Projection, out: Buffer, add_scaled: float | None = None) -> Step:
-        matrix: PackedMatrix = projection.matrix
-        zeros = self._zeros_address(matrix.rows)
-        arguments = record(
-            PRODUCT,
-            weights=self._program.hold(matrix.data),
-            block_stride=matrix.data.strides[0],
-            column_stride=BLOCK_ROWS * matrix.encoding.bits // 8,
-            columns=inputs.width,
-            inputs=inputs.address,
-            input_stride=inputs.stride,
-            tokens=out.tokens,
-            bias=zeros if projection.bias is None else self._program.hold(projection.bias),
-            residual=zeros if add_scaled is None else out.address,
-            residual_stride=0 if add_scaled is None else out.stride,
-            scale=1.0 if add_scaled is None else add_scaled,
-            out=out.address,
-            out_stride=out.stride,
+        def multiply(inputs: Inputs, matrices: Sequence[PackedMatrix], out: Buffer) -> Step:
+            one = stages.product(inputs, Projection(matrices[0]), out)
+            one.arguments["weights"] = program.hold(np.array([program.hold(matrix.data) for matrix in matrices]))
+            product = program.hold(one.arguments)
+            grouped = record(experts.GROUPED, kernel=one.kernel, product=product, slots=slots.address, panels=one.items)
+            limits = job_limits(inputs.buffer.width, row_count // slot_count)
+            return Step(self._address(experts.GROUPED_KERNEL), grouped, slot_count * one.items, *limits)
+
+        zero, inner = mixture.gates[0].encoding.zero, mixture.gates[0].rows
+        gate, up, down = (stages.floats(row_count, width) for width in (inner, inner, hidden.width))
+        inputs = stages.add_inputs(hidden, zero, norm, order=row_tokens, may_bundle=False)
+        program.add_stage(multiply(inputs, mixture.gates, gate), multiply(inputs, mixture.ups, up))
+        inputs = stages.add_inputs(
+            up, mixture.downs[0].encoding.zero, gate=(gate, mixture.activation), may_bundle=False
         )
-        kernel = product_kernel
-        if _bundle_tokens(out.tokens, matrix.encoding.zero) > 1:
-            kernel = matrix_unit.bundled_product_kernel
-            self._need_scratch(matrix_unit.scratch_bytes(inputs.width))
-        per_panel = PANEL_ROWS * inputs.width * out.tokens
-        return Step(
-            self._compiler.address(kernel(matrix.encoding.name)),
-            arguments,
-            items=-(-matrix.rows // PANEL_ROWS),
-            smallest_job=max(1, _SMALLEST_JOB // per_panel),
-            largest_job=max(1, _LARGEST_JOB // per_panel),
-        )
+        program.add_stage(multiply(inputs, mixture.downs, down))
+        return self._add_rows(hidden, down, scale, **tables)
+
+    def _add(self, hidden: Buffer, inputs: Inputs, projection: Projection, scale: float, norm: Norm | None) -> Buffer:
+        stages, program = self._stages, self._program
+        if norm is None:
+            program.add_stage(stages.product(inputs, projection, hidden, add_scaled=scale))
+            return hidden
+        result = stages.floats(hidden.tokens, hidden.width)
+        program.add_stage(stages.product(inputs, projection, result))
+        return self._add_rows(hidden, stages.add_inputs(result, 0, norm).buffer, scale)
+
+    def _add_rows(
+        self, hidden: Buffer, source: Buffer, scale: float, chosen: int = 1, shares: int = 0, rows: int = 0
+    ) -> Buffer:
+        places = {"source": source.address, "stride": source.stride, "out": hidden.address, "out_stride": hidden.stride}
+        arguments = record(ADD_ROWS, width=hidden.width, scale=scale, chosen=chosen, shares=shares, rows=rows, **places)
+        self._program.add_stage(Step(self._address(ADD_ROWS_KERNEL), arguments, hidden.tokens))
+        return hidden
 
     def _turns_address(self, rotary: Rotary, tokens: int) -> int:
         if (rotary, tokens) not in self._turns:
@@ -175,11 +176,3 @@ class Recorder:
             self._program.before_run.append(lambda position: np.copyto(turns, rotary.turns(position, tokens)))
             self._turns[rotary, tokens] = address_of(turns)
         return self._turns[rotary, tokens]
-
-    def _zeros_address(self, count: int) -> int:
-        if len(self._zeros) < count:
-            self._zeros = np.zeros(round_up(count, PANEL_ROWS), np.float32)
-        return self._program.hold(self._zeros)
-
-    def _need_scratch(self, size: int) -> None:
-        self._program.scratch_bytes = max(self._program.scratch_bytes, size)

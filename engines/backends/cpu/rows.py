@@ -3,9 +3,11 @@
 import math
 
 from numba import types
+from numba.extending import register_jitable
 
 from engines.backends.cpu.emitter import F32, I8, I32, Emitter, Value, Variable, routine
 from engines.backends.cpu.instructions import instruction_set, store_float
+from engines.backends.cpu.kernels import floats_at
 from engines.backends.cpu.tiles import LARGEST_INPUT
 from engines.formats.encodings import GROUP_COLUMNS
 
@@ -29,6 +31,15 @@ def _exp(x: Value) -> Value:
     return series * ((rounded.view(I32) + 127) << 23).view(F32)
 
 
+@register_jitable
+def copy_padded(source: int, width: int, padded: int, target: int) -> None:
+    numbers, row = floats_at(source), floats_at(target)
+    for column in range(width):
+        row[column] = numbers[column]
+    for column in range(width, padded):
+        row[column] = 0
+
+
 @routine()
 def normalise(code: Emitter, row: Value, padded: Value, width: Value, weight: Value, epsilon: Value) -> None:
     """RMS norm in place."""
@@ -44,12 +55,22 @@ def normalise(code: Emitter, row: Value, padded: Value, width: Value, weight: Va
 
 
 @routine()
-def apply_gate(code: Emitter, row: Value, padded: Value, gate: Value) -> None:
-    """row *= silu(gate)"""
+def apply_gate(code: Emitter, row: Value, padded: Value, gate: Value, linear: Value, cubic: Value) -> None:
+    """row *= gate * sigmoid(linear * gate + cubic * gate**3)"""
     floats, row, gate = instruction_set().floats, row.pointer(), gate.pointer()
     with code.loop(0, padded * 4, 4 * floats.count) as at:
         g = (gate + at).load(floats)
-        (row + at).store((row + at).load(floats) * (g / (_exp(g * -1.0) + 1.0)))
+        exponent = (g * cubic).multiply_add(g, linear) * g
+        (row + at).store((row + at).load(floats) * (g / (_exp(exponent * -1.0) + 1.0)))
+
+
+@routine()
+def soften(code: Emitter, row: Value, padded: Value, cap: Value) -> None:
+    """row = cap * tanh(row / cap)"""
+    floats, row = instruction_set().floats, row.pointer()
+    with code.loop(0, padded * 4, 4 * floats.count) as at:
+        growth = _exp((row + at).load(floats) * (cap.like(2.0) / cap))
+        (row + at).store((growth - 1.0) / (growth + 1.0) * cap)
 
 
 @routine()

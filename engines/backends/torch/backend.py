@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engines.backends.operations import Forward, Norm, Pass, Projection
-from engines.cache.key_values import BLOCK_TOKENS, KeyValueCache
+from engines.backends.operations import Experts, Forward, Gate, Norm, Pass, Projection, Scoring
+from engines.cache.key_values import BLOCK_TOKENS, CacheShape, KeyValueCache
 from engines.formats.encodings import Encoding
 from engines.formats.packed import Floats, PackedMatrix
-from engines.layers.rotary import Rotary
 from engines.task import Task
 
 
@@ -22,39 +21,76 @@ class TorchOperations:
 
     def project(self, x: Tensor, norm: Norm, projections: Sequence[Projection]) -> list[Tensor]:
         self.task.check()
-        normalised = functional.rms_norm(x, x.shape[-1:], norm.weight, norm.epsilon)
-        return [functional.linear(normalised, projection.matrix, projection.bias) for projection in projections]
+        return [
+            functional.linear(_normalise(x, norm), projection.matrix, projection.bias) for projection in projections
+        ]
 
-    def add_projection(self, hidden: Tensor, x: Tensor, projection: Projection, scale: float) -> Tensor:
-        return hidden + scale * functional.linear(x, projection.matrix, projection.bias)
+    def add_projection(
+        self, hidden: Tensor, x: Tensor, projection: Projection, scale: float, norm: Norm | None = None
+    ) -> Tensor:
+        return hidden + scale * _normalise(functional.linear(x, projection.matrix, projection.bias), norm)
 
-    def add_gated(self, hidden: Tensor, gate: Tensor, up: Tensor, down: Projection, scale: float) -> Tensor:
-        return self.add_projection(hidden, functional.silu(gate) * up, down, scale)
+    def add_gated(
+        self,
+        hidden: Tensor,
+        gate: Tensor,
+        up: Tensor,
+        activation: Gate,
+        down: Projection,
+        scale: float,
+        norm: Norm | None = None,
+    ) -> Tensor:
+        return self.add_projection(hidden, _activate(gate, activation) * up, down, scale, norm)
+
+    def add_experts(self, hidden: Tensor, norm: Norm, mixture: Experts, scale: float) -> Tensor:
+        [logits], x = self.project(hidden, norm, [mixture.router]), _normalise(hidden, norm)
+        shares, choices = logits.softmax(dim=1).topk(mixture.chosen)
+        if mixture.renormalise:
+            shares /= shares.sum(dim=1, keepdim=True)
+        for expert in sorted(set(choices.flatten().tolist())):
+            tokens, ranks = torch.where(choices == expert)
+            gate, up = (x[tokens] @ matrices[expert].T for matrices in (mixture.gates, mixture.ups))
+            out = (_activate(gate, mixture.activation) * up) @ mixture.downs[expert].T
+            hidden = hidden.index_add(0, tokens, out * shares[tokens, ranks, None], alpha=scale)
+        return hidden
 
     def last(self, x: Tensor, tokens: int) -> Tensor:
         return x[-tokens:]
 
-    def attend(
-        self, queries: Tensor, keys: Tensor, values: Tensor, rotary: Rotary, cache: KeyValueCache, scale: float
-    ) -> Tensor:
-        tokens, end = len(queries), self.position + len(queries)
-        queries, keys, values = (x.reshape(tokens, -1, cache.head_size) for x in (queries, keys, values))
-        turns = torch.from_numpy(rotary.turns(self.position, tokens)).to(queries.device)
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, scoring: Scoring, cache: KeyValueCache) -> Tensor:
+        tokens, shape, device = len(queries), cache.shape, queries.device
+        queries, keys, values = (x.reshape(tokens, -1, shape.head_size) for x in (queries, keys, values))
+        turns = torch.from_numpy(scoring.rotary.turns(self.position, tokens)).to(device)
+        queries = _rotate(_normalise(queries, scoring.query_norm), turns)
+        keys = _rotate(_normalise(keys, scoring.key_norm), turns)
         limit = torch.finfo(cache.blocks[0].dtype).max
-        entries = torch.stack([_rotate(keys, turns), values], dim=1).clamp(-limit, limit)
-        for position, entry in enumerate(entries, self.position):
-            cache.blocks[position // BLOCK_TOKENS][position % BLOCK_TOKENS] = entry
-        all_keys, all_values = torch.cat(cache.blocks)[:end].float().permute(1, 2, 0, 3)  # [heads, end, size]
-        visible = torch.ones(tokens, end, dtype=torch.bool, device=queries.device).tril(self.position)
-        mixed = functional.scaled_dot_product_attention(
-            _rotate(queries, turns).transpose(0, 1), all_keys, all_values, visible, scale=scale, enable_gqa=True
-        )
-        return mixed.transpose(0, 1).reshape(tokens, -1)
+        first = self.position - cache.first_block * BLOCK_TOKENS  # places count from the oldest block that is kept
+        for place, entry in enumerate(torch.stack([keys, values], dim=1).clamp(-limit, limit), first):
+            cache.blocks[place // BLOCK_TOKENS][place % BLOCK_TOKENS] = entry
+        all_keys, all_values = torch.cat(cache.blocks)[: first + tokens].float().unbind(dim=1)
+
+        # q: query, k: key, h: key head, s: one of the query heads that share it, c: channel
+        grouped = queries.reshape(tokens, shape.key_heads, -1, shape.head_size)
+        scores = torch.einsum("qhsc,khc->hsqk", grouped, all_keys) * scoring.scale
+        if scoring.cap:
+            scores = scoring.cap * torch.tanh(scores / scoring.cap)
+        age = torch.arange(first, first + tokens, device=device)[:, None] - torch.arange(first + tokens, device=device)
+        scores = scores.masked_fill((age < 0) | (age >= (shape.window or shape.context)), -torch.inf)
+        return torch.einsum("hsqk,khc->qhsc", scores.softmax(dim=-1), all_values).reshape(tokens, -1)
+
+
+def _normalise(x: Tensor, norm: Norm | None) -> Tensor:
+    return functional.rms_norm(x, x.shape[-1:], norm.weight, norm.epsilon) if norm else x
+
+
+def _activate(x: Tensor, activation: Gate) -> Tensor:
+    return functional.silu(x) if activation is Gate.SILU else functional.gelu(x, approximate="tanh")
 
 
 def _rotate(heads: Tensor, turns: Tensor) -> Tensor:
-    (low, high), (cosine, sine) = heads.chunk(2, dim=-1), turns.chunk(2, dim=1)
-    return torch.cat([low * cosine - high * sine, high * cosine + low * sine], dim=-1)
+    pairs, (cosine, sine) = turns.shape[-1], turns.chunk(2, dim=1)
+    low, high, still = heads[..., :pairs], heads[..., pairs : 2 * pairs], heads[..., 2 * pairs :]
+    return torch.cat([low * cosine - high * sine, high * cosine + low * sine, still], dim=-1)
 
 
 class TorchBackend:
@@ -71,11 +107,9 @@ class TorchBackend:
     def vector(self, values: Floats) -> Tensor:
         return torch.from_numpy(values).to(self._device).contiguous()
 
-    def key_value_cache(self, key_heads: int, head_size: int, context: int) -> KeyValueCache:
-        shape = (BLOCK_TOKENS, 2, key_heads, head_size)  # 2: key, value
-        return KeyValueCache(
-            key_heads, head_size, lambda index: torch.zeros(shape, dtype=self._cache_type, device=self._device)
-        )
+    def key_value_cache(self, shape: CacheShape) -> KeyValueCache:
+        size = (BLOCK_TOKENS, 2, shape.key_heads, shape.head_size)  # 2: key, value
+        return KeyValueCache(shape, lambda index: torch.zeros(size, dtype=self._cache_type, device=self._device))
 
     def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
         def run(hidden: Floats, position: int, task: Task) -> Floats:

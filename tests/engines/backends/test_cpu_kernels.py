@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from engines.backends.cpu.backend import CpuBackend
-from engines.backends.operations import Norm, Projection
+from engines.backends.operations import Experts, Gate, Norm, Projection, Scoring
 from engines.backends.torch.backend import TorchBackend
+from engines.cache.key_values import CacheShape
 from engines.errors import Cancelled
 from engines.formats.encodings import ENCODINGS
 from engines.formats.packed import PackedMatrix, pack_floats, pack_integers, pad
@@ -124,7 +125,8 @@ def test_float16_weights_from_subnormal_to_largest(pair):
 @pytest.mark.parametrize(("name", "tolerance"), [("float32", 2e-5), ("int4", 0.03), ("int8", 0.03)])
 @pytest.mark.parametrize("size", [0, 1e-4, 1, 1e4])
 @pytest.mark.parametrize(("tokens", "width", "inner"), [(1, 40, 33), (29, 97, 130)])
-def test_norm_and_gate(pair, name, tolerance, size, tokens, width, inner):
+@pytest.mark.parametrize("activation", Gate)
+def test_norm_and_gate(pair, name, tolerance, size, tokens, width, inner, activation):
     """At the largest size the gate lies far outside the range of exp."""
     random = np.random.default_rng(0)
     gate, up = (random_matrix(random, "float32", inner, width) for _ in range(2))
@@ -132,26 +134,29 @@ def test_norm_and_gate(pair, name, tolerance, size, tokens, width, inner):
 
     def forward(backend, ops, x):
         parts = ops.project(x, Norm(backend.vector(weight), 1e-5), [Projection(backend.matrix(m)) for m in (gate, up)])
-        return ops.add_gated(x, *parts, Projection(backend.matrix(down)), 2.0)
+        after = Norm(backend.vector(weight), 1e-5) if activation is Gate.GELU_TANH else None
+        return ops.add_gated(x, *parts, activation, Projection(backend.matrix(down)), 2.0, after)
 
     assert_agree(pair, forward, (random.normal(size=(tokens, width)) * size).astype(np.float32), tolerance)
 
 
-def attend_in_pieces(backend, inputs, pieces, heads, key_heads, size, gains=(1, 1, 1)):
+def attend_in_pieces(backend, inputs, pieces, heads, key_heads, size, gains=(1, 1, 1), window=None, elaborate=False):
+    """An elaborate one has norms on its heads, a cap on its scores, and channels that do not turn."""
     random, width = np.random.default_rng(0), inputs.shape[1]
-    rotary = Rotary((10000.0 ** -np.linspace(0, 1, size // 2)).astype(np.float32), 1.1)
+    rotary = Rotary((10000.0 ** -np.linspace(0, 1, size // (4 if elaborate else 2))).astype(np.float32), 1.1)
     weights = [
         random.normal(size=(n * size, width)) * gain
         for n, gain in zip((heads, key_heads, key_heads), gains, strict=True)
     ]
     encoding = ENCODINGS["float32"]
     matrices = [PackedMatrix(encoding, *w.shape, pack_floats(pad(w.astype(np.float32)), encoding)) for w in weights]
-    cache, outputs, position = backend.key_value_cache(key_heads, size, len(inputs)), [], 0
+    cache, outputs, position = backend.key_value_cache(CacheShape(key_heads, size, len(inputs), window)), [], 0
 
     def forward(backend, ops, x):
         norm = Norm(backend.vector(np.full(width, width**-0.5, np.float32)), 1e-5)
         parts = ops.project(x, norm, [Projection(backend.matrix(matrix)) for matrix in matrices])
-        return ops.attend(*parts, rotary, cache, size**-0.5)
+        norms = [Norm(backend.vector(np.linspace(at, 2, size, dtype=np.float32)), at) for at in (0.1, 0.5)]
+        return ops.attend(*parts, Scoring(rotary, size**-0.5, *([3.0, *norms] if elaborate else [])), cache)
 
     for piece in pieces:
         cache.reserve(position + piece)
@@ -167,6 +172,42 @@ def test_attention_across_cache_blocks(backends, cache, tolerance, heads):
     inputs = np.random.default_rng(1).normal(size=(sum(pieces), 24)).astype(np.float32)
     ours, expected = (attend_in_pieces(backend, inputs, pieces, *heads) for backend in backends[cache])
     np.testing.assert_allclose(ours, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("window", [1, 5, 64, 257, 300])
+@pytest.mark.parametrize("elaborate", [False, True])
+def test_attention_in_a_window(pair, window, elaborate):
+    inputs = np.random.default_rng(1).normal(size=(900, 24)).astype(np.float32)
+    ours, expected, split_otherwise = (
+        attend_in_pieces(backend, inputs, pieces, 6, 2, 20, window=window, elaborate=elaborate)
+        for backend, pieces in zip(
+            (*pair, pair[0]), ([256, 256, 1, 255, 131, 1], [225] * 4, [3, 147, *[250] * 3]), strict=True
+        )
+    )
+    np.testing.assert_allclose(ours, expected, atol=1e-4)
+    assert np.array_equal(ours, split_otherwise)
+
+
+def mixture_of(name, count, chosen, renormalise):
+    random = np.random.default_rng(0)
+    router = random_matrix(random, "float32", count, 70)
+    kinds = [[random_matrix(random, name, *shape) for _ in range(count)] for shape in ((130, 70), (130, 70), (70, 130))]
+
+    def forward(backend, ops, x):
+        matrices = [[backend.matrix(matrix) for matrix in kind] for kind in kinds]
+        experts = Experts(Projection(backend.matrix(router)), *matrices, Gate.SILU, chosen, renormalise)
+        return ops.add_experts(x, Norm(backend.vector(np.full(70, 0.2, np.float32)), 1e-5), experts, 0.5)
+
+    return forward
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("bfloat16", 2e-5), ("int4", 0.03)])
+@pytest.mark.parametrize("routing", [(1, 1, True), (5, 2, True), (5, 5, False), (67, 3, False)], ids=str)
+def test_experts(pair, name, tolerance, routing):
+    forward, inputs = mixture_of(name, *routing), np.random.default_rng(1).normal(size=(40, 70)).astype(np.float32)
+    assert_agree(pair, forward, inputs, tolerance)
+    apart = [run(pair[0], forward, piece) for piece in np.split(inputs, [1, 4])]
+    assert np.array_equal(np.concatenate(apart), run(pair[0], forward, inputs))
 
 
 @pytest.mark.parametrize("gains", [(300, 1, 1), (0, 0, 1), (1, 1, 1e6), (1, 1, 1e-6)], ids=str)

@@ -46,9 +46,9 @@ def test_kernels_are_compiled_once_and_again_if_their_files_are_damaged(tmp_path
     def files():
         return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
 
-    assert start() == [0, 1, 2, 3, 4]
+    assert start() == list(range(8))
     compiled = files()
-    assert (len(compiled), start(), files()) == (5, [], compiled)
+    assert (len(compiled), start(), files()) == (8, [], compiled)
     damaged = next(iter(compiled))
     damaged.write_bytes(b"\0" * 100)
     start()

@@ -37,7 +37,7 @@ def adding_a_start_token():
 
 
 def vocabulary(template=CHAT_TEMPLATE):
-    return Vocabulary(adding_a_start_token(), Description({}, [], 1.0, template, {"bos_token": START}, [2]))
+    return Vocabulary(adding_a_start_token(), Description({}, {}, template, {"bos_token": START}, [2]))
 
 
 @pytest.mark.parametrize("template", [CHAT_TEMPLATE, INTRICATE])

@@ -86,7 +86,7 @@ VALID = {
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"quantization_config": {"bits": 4}}, "already quantised"),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
-        ({"rope_scaling": {"type": "longrope"}}, "longrope"),
+        ({"rope_scaling": {"type": "novel"}}, "novel"),
         ({"num_key_value_heads": 3}, "heads"),
         ({"hidden_size": "8"}, "hidden_size"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers"),

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from engines.cache.key_values import CacheShape
 from engines.errors import Cancelled, LaminaError
 from engines.protocol import Load
 from engines.runtime.decoder import Decoder
@@ -43,7 +44,7 @@ def test_any_history_of_feeding_rewinding_and_stopping_gives_the_very_same_logit
 
 
 def test_the_cache_grows_in_blocks_and_gives_them_back(model):
-    cache = model.backend.key_value_cache(2, 12, 4096)
+    cache = model.backend.key_value_cache(CacheShape(2, 12, 4096))
     counts = []
     for change, length in [
         (cache.reserve, 1),
@@ -67,7 +68,7 @@ def test_the_bill_is_what_is_really_held(shards, kernels):
     session = load(Load(str(shards), context=300, layers="0,2,2"), kernels, Task())
     model = session.decoder.model
     matrices = [weights.data for weights in model.weights.values() if hasattr(weights, "encoding")]
-    cache = model.backend.key_value_cache(2, 12, 300)
+    cache = model.backend.key_value_cache(CacheShape(2, 12, 300))
     cache.reserve(300)
     assert not any(".layers.1." in name for name in model.weights)
     assert session.summary.bill.weights == sum(data.nbytes for data in matrices) + 5 * 72 * 4  # and five norms

@@ -1,0 +1,144 @@
+"""Assembles a decoder from shared layers. A family's recipe says only how it differs from Llama."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from engines.backends.operations import Gate
+from engines.layers.attention import FULL, SLIDING, Attention
+from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts, Network
+from engines.layers.parts import Fused, Linear, RmsNorm
+from engines.models.architecture import Architecture, Layer
+from engines.models.config import MOST_EXPERTS, MOST_LAYERS, Config, Unsupported
+
+_GATES = {"silu": Gate.SILU, "swish": Gate.SILU, "gelu_pytorch_tanh": Gate.GELU_TANH, "gelu_new": Gate.GELU_TANH}
+_POSITION_SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn", "longrope", "su")
+_NETWORK_NAMES = ("gate_proj", "up_proj", "down_proj")
+
+
+@dataclass(frozen=True)
+class ExpertTraits:
+    count: int
+    inner: int
+    renormalise: bool
+    module: str = "mlp"
+    names: tuple[str, str, str] = _NETWORK_NAMES  # gate, up, down
+    dense_layers: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Traits:
+    activation: str
+    query_key_value_bias: bool = False
+    output_bias: bool = False
+    feed_forward_bias: bool = False
+    head_norms: bool = False  # on each head's queries and keys
+    output_norms: bool = False  # after attention and after the feed-forward network, besides before
+    norm_offset: float = 0.0
+    fused: bool = False  # the source has qkv_proj and gate_up_proj
+    window_everywhere: bool = False  # otherwise the config's layer_types says where
+    score_scale: float | None = None  # by default 1 / sqrt(head size)
+    score_cap: float | None = None
+    logit_cap: float | None = None
+    embedding_scale: float = 1.0
+    tied_by_default: bool = False
+    experts: ExpertTraits | None = None
+
+
+def assemble(config: Config, traits: Traits) -> Architecture:
+    builder, layers = _Builder(config, traits), config.count("num_hidden_layers", most=MOST_LAYERS)
+    if traits.experts and traits.experts.count * layers > MOST_EXPERTS:
+        raise Unsupported(f"it has more than {MOST_EXPERTS:,} experts in all")
+    embedding = Linear("model.embed_tokens", config.count("vocab_size"), builder.width)
+    tied = config.get("tie_word_embeddings", traits.tied_by_default)
+    return Architecture(
+        embedding,
+        tuple(Layer(builder.attention(index), builder.feed_forward(index)) for index in range(layers)),
+        builder.norm("model.norm"),
+        head=embedding if tied else Linear("lm_head", embedding.rows, builder.width),
+        context=config.count("max_position_embeddings", 2048),
+        embedding_scale=traits.embedding_scale,
+        logit_cap=traits.logit_cap,
+    )
+
+
+class _Builder:
+    def __init__(self, config: Config, traits: Traits) -> None:
+        self.width = config.count("hidden_size")
+        self._config, self._traits = config, traits
+        self._heads = config.count("num_attention_heads")
+        self._key_heads = config.count("num_key_value_heads", self._heads)
+        self._head_size = config.count("head_dim", self.width // self._heads)
+        if self._heads % self._key_heads or self._head_size % 2:
+            raise Unsupported("its attention heads do not divide evenly")
+        if traits.activation not in _GATES:
+            raise Unsupported(f"it uses the activation {traits.activation!r}")
+        if config.get("use_bidirectional_attention", False):
+            raise Unsupported("it reads text in both directions instead of writing it")
+        positions = Config(config.get("rope_scaling", {}) or config.get("rope_parameters", {}))
+        for kind in (positions, Config(positions.get(FULL, {})), Config(positions.get(SLIDING, {}))):
+            if (scaling := kind.get("rope_type", kind.get("type", "default"))) not in _POSITION_SCALINGS:
+                raise Unsupported(f"it uses the position scaling {scaling!r}")
+
+    def norm(self, name: str, width: int | None = None) -> RmsNorm:
+        return RmsNorm(name, width or self.width, self._config.get("rms_norm_eps", 1e-6), self._traits.norm_offset)
+
+    def attention(self, index: int) -> Attention:
+        traits, size, layer = self._traits, self._head_size, f"model.layers.{index}"
+        name, queries, keys = f"{layer}.self_attn", self._heads * size, self._key_heads * size
+        rows = {"q_proj": queries, "k_proj": keys, "v_proj": keys}
+        query, key, value = self._inward(name, rows, traits.query_key_value_bias, "qkv_proj")
+        return Attention(
+            self.norm(f"{layer}.input_layernorm"),
+            query,
+            key,
+            value,
+            output=Linear(f"{name}.o_proj", self.width, queries, traits.output_bias),
+            head_size=size,
+            score_scale=traits.score_scale or size**-0.5,
+            score_cap=traits.score_cap,
+            window=self._window(index),
+            query_norm=self.norm(f"{name}.q_norm", size) if traits.head_norms else None,
+            key_norm=self.norm(f"{name}.k_norm", size) if traits.head_norms else None,
+            output_norm=self.norm(f"{layer}.post_attention_layernorm") if traits.output_norms else None,
+        )
+
+    def feed_forward(self, index: int) -> GatedFeedForward | MixtureOfExperts:
+        traits, experts, layer = self._traits, self._traits.experts, f"model.layers.{index}"
+        norm = self.norm(f"{layer}.{'pre_feedforward' if traits.output_norms else 'post_attention'}_layernorm")
+        activation = _GATES[traits.activation]
+        if not experts or index in experts.dense_layers:
+            network = self._network(f"{layer}.mlp", self._config.count("intermediate_size"), _NETWORK_NAMES)
+            output_norm = self.norm(f"{layer}.post_feedforward_layernorm") if traits.output_norms else None
+            return GatedFeedForward(norm, network, activation, output_norm)
+        name = f"{layer}.{experts.module}"
+        return MixtureOfExperts(
+            norm,
+            Linear(f"{name}.gate", experts.count, self.width, exact=True),  # a small error here picks another expert
+            tuple(self._network(f"{name}.experts.{n}", experts.inner, experts.names) for n in range(experts.count)),
+            activation,
+            chosen=self._config.count("num_experts_per_tok", most=experts.count),
+            renormalise=experts.renormalise,
+        )
+
+    def _network(self, name: str, inner: int, names: tuple[str, str, str]) -> Network:
+        bias = self._traits.feed_forward_bias
+        gate, up = self._inward(name, dict.fromkeys(names[:2], inner), bias, "gate_up_proj")
+        return Network(gate, up, Linear(f"{name}.{names[2]}", self.width, inner, bias))
+
+    def _inward(self, module: str, rows: dict[str, int], bias: bool, fused_name: str) -> list[Linear]:
+        """Projections of the hidden state, which some families store one above the other."""
+        *starts, total = accumulate(rows.values(), initial=0)
+        places = [Fused(f"{module}.{fused_name}.weight", total, at) if self._traits.fused else None for at in starts]
+        return [
+            Linear(f"{module}.{name}", count, self.width, bias, place)
+            for (name, count), place in zip(rows.items(), places, strict=True)
+        ]
+
+    def _window(self, index: int) -> int | None:
+        kinds = self._config.get("layer_types", list[str]())
+        kind = kinds[index] if index < len(kinds) else FULL
+        if kind not in (FULL, SLIDING):
+            raise Unsupported(f"it has layers of the kind {kind!r}")
+        slides = kind == SLIDING or (self._traits.window_everywhere and self._config.get("sliding_window", 0))
+        return self._config.count("sliding_window") if slides else None
