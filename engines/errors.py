@@ -7,6 +7,10 @@ class LaminaError(Exception):
     """Its message is one or two plain sentences: the cause, then the remedy."""
 
 
+class TooLong(LaminaError):
+    """The prompt does not fit the context, so asking again cannot help."""
+
+
 class Cancelled(Exception):
     """The user stopped the work."""
 

@@ -164,6 +164,7 @@ class Stopped:
 @dataclass(frozen=True)
 class Failed:
     message: str
+    too_long: bool = False
 
 
 Request = Prepare | Load | Generate

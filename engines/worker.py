@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, BinaryIO
 
 from engines import protocol
-from engines.errors import Cancelled, LaminaError, explain
+from engines.errors import Cancelled, LaminaError, TooLong, explain
 from engines.task import Task
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Worker:
             return protocol.Stopped()
         except Exception as error:
             log.exception("%s failed", type(request).__name__)
-            return protocol.Failed(explain(error))
+            return protocol.Failed(explain(error), isinstance(error, TooLong))
 
     def _carry_out(self, request: protocol.Request, task: Task) -> protocol.Outcome:
         match request:

@@ -57,6 +57,8 @@ def _list(options: Namespace, home: Home) -> None:
     for entry in entries:
         if not entry.finished:
             say(f"{entry.name} is unfinished. Add it again to resume, or remove it.")
+    for folder in library.unreadable():
+        say(f"The model in {folder} cannot be read. Add it again, or delete that folder.")
 
 
 def _remove(options: Namespace, home: Home) -> None:

@@ -37,6 +37,8 @@ def add_commands(new_command: NewCommand) -> None:
 def _run(options: Namespace, home: Home) -> None:
     sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
     request = Generate("", sampling, options.max_tokens, options.stop, options.top_logprobs)
+    if options.prompt in ("-", None) and sys.stdin is None:
+        raise LaminaError("Standard input is closed. Give the prompt as an argument.")
     prompt = _read_standard_input() if options.prompt == "-" else options.prompt
     if prompt is not None and not options.raw and not prompt.strip():
         raise LaminaError("The prompt is empty. Write something for the model to answer.")

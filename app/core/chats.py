@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS turns (
     content TEXT NOT NULL,
     model TEXT,
     finished INTEGER NOT NULL,
+    fullness REAL,
     created REAL NOT NULL
 );
 CREATE INDEX IF NOT EXISTS turns_by_chat ON turns (chat);
@@ -46,7 +47,12 @@ class Turn:
     role: str
     content: str
     model: str | None = None  # that wrote it
-    finished: bool = True  # False for a reply that was stopped or cut off
+    finished: bool = True  # False for a reply that was stopped or cut off, and for a message that was too long
+    fullness: float | None = None  # the share of the context in use at the end of this reply
+
+    @property
+    def fills_context(self) -> bool:
+        return (self.fullness or 0) >= 1
 
 
 class ChatStore:
@@ -72,10 +78,10 @@ class ChatStore:
             ]
 
     def turns(self, chat: int) -> list[Turn]:
-        query = "SELECT id, role, content, model, finished FROM turns WHERE chat = ? ORDER BY id"
+        query = "SELECT id, role, content, model, finished, fullness FROM turns WHERE chat = ? ORDER BY id"
         with self._transaction() as database:
             rows = database.execute(query, (chat,)).fetchall()
-        return [Turn(turn, role, content, model, bool(finished)) for turn, role, content, model, finished in rows]
+        return [Turn(turn, role, text, model, bool(done), fullness) for turn, role, text, model, done, fullness in rows]
 
     def create(self, first_message: str) -> int:
         title = " ".join(first_message[: 10 * _TITLE_CHARACTERS].split())[:_TITLE_CHARACTERS]
@@ -91,9 +97,9 @@ class ChatStore:
         return Turn(added.lastrowid or 0, role, content, model, finished)
 
     def update(self, turn: Turn) -> None:
-        query = "UPDATE turns SET content = ?, model = ?, finished = ? WHERE id = ?"
+        query = "UPDATE turns SET content = ?, model = ?, finished = ?, fullness = ? WHERE id = ?"
         with self._transaction() as database:
-            database.execute(query, (turn.content, turn.model, turn.finished, turn.id))
+            database.execute(query, (turn.content, turn.model, turn.finished, turn.fullness, turn.id))
 
     def delete_turn(self, turn: int) -> None:
         with self._transaction() as database:
@@ -117,7 +123,9 @@ class ChatStore:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
-            raise LaminaError(f"Lamina cannot use {self._path}: {error}. Check that the disk has room.") from error
-        except sqlite3.DatabaseError as error:
-            raise LaminaError(f"The chats in {self._path} are damaged. Move that file away to start afresh.") from error
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                message = f"The chats in {self._path} are damaged. Move that file away to start afresh."
+            else:
+                message = f"Lamina cannot save or read your chats ({error}). Check that the disk has room."
+            raise LaminaError(message) from error

@@ -14,7 +14,7 @@ from typing import IO, Any, TypeVar
 
 from app.core.home import Home
 from engines import protocol
-from engines.errors import Cancelled, LaminaError
+from engines.errors import Cancelled, LaminaError, TooLong
 from engines.formats.index import INDEX_FILE
 from engines.task import POLL_SECONDS, Task
 
@@ -85,7 +85,9 @@ class Engine:
             raise
         if isinstance(outcome, expected):
             return outcome
-        raise LaminaError(outcome.message) if isinstance(outcome, protocol.Failed) else Cancelled
+        if isinstance(outcome, protocol.Failed):
+            raise (TooLong if outcome.too_long else LaminaError)(outcome.message)
+        raise Cancelled
 
 
 class _Process:

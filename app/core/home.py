@@ -46,6 +46,8 @@ def open_home() -> Home:
 
 
 def start_log(home: Home) -> None:
-    handler = RotatingFileHandler(home.log, maxBytes=2 << 20, backupCount=1, encoding="utf-8", errors="replace")
+    """A log that cannot be written, as on a full disk, is done without."""
+    logging.raiseExceptions = False
+    handler = RotatingFileHandler(home.log, "a", 2 << 20, backupCount=1, encoding="utf-8", errors="replace", delay=True)
     logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True)
     logging.captureWarnings(True)

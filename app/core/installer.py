@@ -12,7 +12,7 @@ from app.core.sources import Snapshot, Source, folder_snapshot, parse_source
 from engines.errors import LaminaError
 from engines.formats import source as layout
 from engines.formats.encodings import stored_bytes
-from engines.formats.index import draft_of, read_index
+from engines.formats.index import draft_of, read_index, verify
 from engines.formats.qualities import DEFAULT_QUALITY, QUALITIES
 from engines.formats.records import Damaged
 from engines.models.registry import describe
@@ -38,7 +38,7 @@ class Installer:
         return self._given_hub or Hub()
 
     def add(self, source: Source, task: Task, name: str | None = None, quality: str | None = None) -> Entry:
-        """Adding a model again brings it up to date. Until that has succeeded, the old version stays usable."""
+        """Adding a model again repairs it and brings it up to date. Until then, the old version stays usable."""
         library, name = self._library, self._name_for(source, name)
         with library.locked(name, task):
             known = library.get(name)
@@ -51,9 +51,10 @@ class Installer:
                 else:
                     snapshot = folder_snapshot(source)
                 entry = Entry(name, source, snapshot, quality or (known.quality if known else DEFAULT_QUALITY), True)
-                if source.on_hub and not (known and known.finished):
-                    library.save(replace(entry, finished=False))  # so that the download can be resumed or removed
-                    worth_keeping = True
+                if not (known and known.finished):
+                    library.save(replace(entry, finished=False))  # so that it can be resumed or removed
+                    worth_keeping = worth_keeping or source.on_hub
+                self._drop_damaged_shards(name, task)
                 self._build(entry, entry.quality, task)
             except BaseException:
                 if not worth_keeping:
@@ -71,16 +72,14 @@ class Installer:
         if entry is None:
             source = parse_source(model)
             entry = self._library.with_source(source) or self.add(source, task, quality=quality)
-        if not entry.finished:
-            entry = self.add(entry.source, task, entry.name, quality)
         if not entry.source.on_hub:
             with suppress(OSError, LaminaError):  # the shards outlive a source that is deleted or unplugged
                 entry = replace(entry, snapshot=folder_snapshot(entry.source))
         quality = quality or entry.quality
-        if not self._is_built(entry, quality):
+        if not (entry.finished and self._is_built(entry, quality)):
             with self._library.locked(entry.name, task):
                 self._build(entry, quality, task)
-                self._library.save(entry)
+                self._library.save(entry if entry.finished else replace(entry, quality=quality, finished=True))
         return self._library.shards(entry.name, quality)
 
     def _name_for(self, source: Source, wanted: str | None) -> str:
@@ -90,6 +89,13 @@ class Installer:
         if not 0 < len(wanted.strip()) <= LONGEST_NAME or not wanted.isprintable():
             raise LaminaError(f"A name must have 1 to {LONGEST_NAME} printable characters. Choose another.")
         return wanted.strip()
+
+    def _drop_damaged_shards(self, name: str, task: Task) -> None:
+        for folder in (self._library.shards(name, quality) for quality in QUALITIES):
+            try:
+                verify(folder, read_index(folder), task)
+            except Damaged:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _is_built(self, entry: Entry, quality: str) -> bool:
         try:

@@ -71,9 +71,17 @@ class Library:
 
     def find(self, text: str) -> Entry | None:
         """By name, or else by the Hub id or folder that it came from, which need no longer exist."""
-        places = (text, os.path.realpath(local_path(text)))
-        by_source = (entry for entry in self.entries() if entry.source.location in places and not entry.source.file)
-        return self.get(text) or next(by_source, None)
+        if entry := self.get(text):
+            return entry
+        sources = Source(text, on_hub=True), Source(os.path.realpath(local_path(text)), on_hub=False)
+        found = [entry for entry in self.entries() if any(map(entry.source.is_same_model, sources))]
+        if len(found) > 1:
+            raise LaminaError(f"Several models came from there. Name one: {', '.join(entry.name for entry in found)}.")
+        return found[0] if found else None
+
+    def unreadable(self) -> list[Path]:
+        """Folders that take up room, but that `entries` cannot list."""
+        return sorted(set(self.home.models.glob("*/")) - {self.folder(entry.name) for entry in self.entries()})
 
     def with_source(self, source: Source) -> Entry | None:
         return next((entry for entry in self.entries() if entry.source.is_same_model(source)), None)

@@ -11,7 +11,7 @@ _ACTIVITIES = {
     Phase.CONTACTING: "Looking up the model",
     Phase.WAITING: "Waiting for other work on this model",
     Phase.DOWNLOADING: "Downloading",
-    Phase.CHECKING: "Checking the download",
+    Phase.CHECKING: "Checking the files",
     Phase.PREPARING: "Preparing the model",
     Phase.COMPILING: "Tuning Lamina to this computer (only once)",
     Phase.LOADING: "Loading the model",

@@ -22,9 +22,10 @@ class Settings:
     quality: str = DEFAULT_QUALITY  # for models that are added from now on
     instructions: str = ""  # the system prompt
     sampling: Sampling = field(default_factory=Sampling)
+    unsent: str = ""  # what was left in the input box
 
     def __post_init__(self) -> None:
-        texts = (self.model or "", self.instructions)
+        texts = (self.model or "", self.instructions, self.unsent)
         if self.theme not in THEMES or self.quality not in QUALITIES or not all(type(text) is str for text in texts):
             raise ValueError("Not a valid setting")
 

@@ -4,11 +4,19 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from engines.errors import LaminaError
 from engines.formats import source as layout
 
-_HUB_ID = re.compile(r"(?:https?://(?:huggingface|hf)\.co/)?(\w[\w.-]*/\w[\w.-]*)/?", re.ASCII)
+_HUB_ID = re.compile(
+    r"""(?: (?:https?://)? (?:www\.)? (?:huggingface|hf)\.co/ )?
+    (?P<id> \w[\w.-]* / \w[\w.-]* )
+    (?: /(?:tree|blob|resolve)/ (?P<revision> [^/?\#]+ )
+        (?: /(?P<file> [^/?\#]+\.(?:safetensors|gguf) ) | /[^/?\#]+ )? )?
+    /? (?: [?\#].* )?""",
+    re.ASCII | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,8 @@ def parse_source(text: str, revision: str | None = None, file: str | None = None
             return Source(str(path.resolve()), on_hub=False, file=file)
         return Source(str(path.parent.resolve()), on_hub=False, file=path.name)
     if match := _HUB_ID.fullmatch(text):
-        return Source(match[1], on_hub=True, revision=revision, file=file)
+        linked_revision, linked_file = (unquote(part) if part else None for part in match.group("revision", "file"))
+        return Source(match["id"], on_hub=True, revision=revision or linked_revision, file=file or linked_file)
     raise LaminaError(
         f"There is no model or folder named {text[:200]!r}. "
         "Give a name from your library, a folder, or a Hub id such as HuggingFaceTB/SmolLM2-360M-Instruct."

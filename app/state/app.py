@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from filelock import FileLock, Timeout
 from PySide6.QtCore import QObject
 
 from app.core.chats import ChatStore
@@ -14,11 +15,19 @@ from app.state.models import Models
 from app.state.preferences import Preferences
 from app.state.runner import Runner
 from app.state.undo import Undo
+from engines.errors import LaminaError
 
 
 class AppState(QObject):
     def __init__(self, home: Home, installer: Installer | None = None) -> None:
         super().__init__()
+        # A second window would act on a stale picture of the chats.
+        home.locks.mkdir(exist_ok=True)
+        self._only_window = FileLock(home.locks / "window.lock")
+        try:
+            self._only_window.acquire(blocking=False)
+        except Timeout as error:
+            raise LaminaError("Lamina is already open. Switch to its window.") from error
         library = Library(home)
         installer = installer or Installer(library)
         self.home = home
@@ -32,5 +41,5 @@ class AppState(QObject):
         """Every step runs even if one before it fails, as on a full disk."""
         steps = [self.models.worker.stop_and_wait, self.runner.close, self.undo.settle, self.chats.close]
         with ExitStack() as stack:
-            for step in reversed([*steps, self.preferences.save]):
+            for step in reversed([*steps, self.preferences.save, self._only_window.release]):
                 stack.callback(step)

@@ -10,9 +10,12 @@ from app.state.models import Models
 from app.state.preferences import Preferences
 from app.state.runner import Runner
 from app.state.undo import Deletion, Undo
+from engines.errors import TooLong
 from engines.protocol import Generate, Message, Reply
 
 _SHOW_EVERY_MS = 40
+_DRAWING_SHARE = 0.1
+_RETRY_MS = 5000
 _SAVE_EVERY_SECONDS = 2.0  # the most of a reply that a power cut can cost
 
 
@@ -20,9 +23,12 @@ _SAVE_EVERY_SECONDS = 2.0  # the most of a reply that a power cut can cost
 class _Draft:
     chat: int
     model: str
+    replaces: Turn | None = None  # an earlier attempt, whose row it takes over
     text: str = ""
     turn: Turn | None = None  # its row, once it has any text
     saved_at: float = 0.0
+    finished: bool = False
+    fullness: float | None = None
 
 
 class Chats(QObject):
@@ -42,7 +48,9 @@ class Chats(QObject):
         self._preferences, self._undo = preferences, undo
         self._hidden: int | None = None
         self._draft: _Draft | None = None
-        self._fullness: dict[int | None, float] = {}
+        self._unsaved: list[_Draft] = []
+        self._retry = QTimer(self, interval=_RETRY_MS)
+        self._retry.timeout.connect(self._save_ended_replies)
         self._throttle = QTimer(self, singleShot=True, interval=_SHOW_EVERY_MS)
         self._throttle.timeout.connect(self._publish)
         runner.worker.ended.connect(self._on_ended)
@@ -55,7 +63,7 @@ class Chats(QObject):
     @property
     def fullness(self) -> float | None:
         """The share of the model's context that the open chat took up at its last reply."""
-        return self._fullness.get(self.current)
+        return next((turn.fullness for turn in reversed(self.turns) if turn.fullness is not None), None)
 
     def is_being_written(self, turn: Turn) -> bool:
         return bool(self._draft and self._draft.turn and self._draft.turn.id == turn.id)
@@ -67,9 +75,11 @@ class Chats(QObject):
 
     def send(self, text: str) -> None:
         """The message is on the disk before the model sees it."""
+        self._save_ended_replies()
         if self.current is None:
             self.current = self._store.create(text)
         self._show(self._store.append(self.current, "user", text))
+        self._preferences.change(unsent="")
         self._list()
         self.answer()
 
@@ -78,17 +88,23 @@ class Chats(QObject):
         model, settings = self._models.chosen, self._preferences.values
         if not (self.can_send and model and self.current is not None and self.turns):
             return
-        turns = self.turns if self.turns[-1].role == "user" else self.turns[:-1]
+        *earlier, last = self.turns
+        replaces = last if last.role == "assistant" else None
+        turns = [turn for turn in earlier if turn.finished or turn.role == "assistant"]
+        if not replaces:
+            turns.append(last)
+            if not last.finished:  # too long once, but perhaps for another model
+                self._store.update(replace(last, finished=True))
+                self.open(self.current)
         opening = [Message("system", settings.instructions)] if settings.instructions.strip() else []
         messages = [*opening, *(Message(turn.role, turn.content) for turn in turns)]
-        self._draft, self.answering = _Draft(self.current, model.name), self.current
-        if len(turns) < len(self.turns):
-            self._draft.turn = replace(self.turns[-1], model=model.name)
+        self._draft, self.answering = _Draft(self.current, model.name, replaces), self.current
         self._runner.generate(model.name, Generate(messages, settings.sampling), self._on_text)
 
     def take_back(self) -> str:
         """Remove the last message, which has no reply, and return its text."""
         turn = self.turns[-1]
+        self._preferences.change(unsent=turn.content)
         self._store.delete_turn(turn.id)
         if len(self.turns) == 1 and self.current is not None:
             self._store.delete(self.current)
@@ -107,6 +123,7 @@ class Chats(QObject):
         if self._draft and self._draft.chat == chat:
             self._runner.worker.stop()
             self._on_ended(None)
+        self._unsaved = [draft for draft in self._unsaved if draft.chat != chat]
         self._undo.offer(Deletion("Chat deleted", lambda: self._store.delete(chat), restore))
         self._hidden = chat
         self._list()
@@ -115,6 +132,7 @@ class Chats(QObject):
 
     def close(self) -> None:
         self._on_ended(None)
+        self._save_ended_replies()
         self._store.close()
 
     def _list(self) -> None:
@@ -136,14 +154,18 @@ class Chats(QObject):
 
     def _publish(self, save: bool = False) -> None:
         if self._draft:
-            self._write(self._draft, save, finished=False)
+            started = time.monotonic()
+            self._write(self._draft, save)
+            # A long table is slow to draw, and drawing must not take the processor from the model.
+            self._throttle.setInterval(max(_SHOW_EVERY_MS, round((time.monotonic() - started) * 1000 / _DRAWING_SHARE)))
 
-    def _write(self, draft: _Draft, save: bool, finished: bool) -> None:
-        if not (draft.text or finished):
+    def _write(self, draft: _Draft, save: bool) -> None:
+        if not (draft.text or draft.finished):
             return
-        if draft.turn is None:
-            draft.turn = self._store.append(draft.chat, "assistant", "", draft.model, finished=False)
-        draft.turn = replace(draft.turn, content=draft.text, finished=finished)
+        row = draft.turn or draft.replaces or self._store.append(draft.chat, "assistant", "", finished=False)
+        draft.turn = replace(
+            row, content=draft.text, model=draft.model, finished=draft.finished, fullness=draft.fullness
+        )
         if draft.chat == self.current:
             self._show(draft.turn)
         if save or time.monotonic() - draft.saved_at >= _SAVE_EVERY_SECONDS:
@@ -151,9 +173,31 @@ class Chats(QObject):
             self._store.update(draft.turn)
 
     def _on_ended(self, reply: Reply | None) -> None:
-        draft, self._draft = self._draft, None
+        draft, self._draft, failure = self._draft, None, self._runner.worker.failure
         if draft is None:
             return
-        if reply and self._runner.loaded:
-            self._fullness[draft.chat] = (reply.prompt_tokens + len(reply.token_ids)) / self._runner.loaded.context
-        self._write(draft, save=True, finished=reply is not None and reply.finish_reason == "stop")
+        if reply:
+            draft.finished = True
+            if loaded := self._runner.loaded:
+                draft.fullness = (reply.prompt_tokens + len(reply.token_ids)) / loaded.context
+        elif isinstance(failure, TooLong):
+            self._leave_out_last_message(draft.chat)
+        elif failure and draft.replaces and len(draft.replaces.content) > len(draft.text):
+            draft.text, draft.model = draft.replaces.content, draft.replaces.model or draft.model
+        self._unsaved.append(draft)
+        self._save_ended_replies()
+
+    def _leave_out_last_message(self, chat: int) -> None:
+        """Or it would make every later message too long as well."""
+        if (last := self._store.turns(chat)[-1]).role == "user":
+            self._store.update(replace(last, finished=False))
+            if chat == self.current:
+                self.open(chat)
+
+    def _save_ended_replies(self) -> None:
+        """One that cannot be saved, as on a full disk, is kept and tried again."""
+        self._retry.start()
+        while self._unsaved:
+            self._write(self._unsaved[0], save=True)
+            del self._unsaved[0]
+        self._retry.stop()

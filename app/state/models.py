@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
 from app.core.catalogue import read_catalogue
 from app.core.installer import Installer
 from app.core.library import Entry, Library
-from app.core.sources import Source, parse_source
+from app.core.sources import parse_source
 from app.state.preferences import Preferences
 from app.state.undo import Deletion, Undo
 from app.state.worker import Worker
@@ -67,10 +66,15 @@ class Models(QObject):
 
     def add(self, location: str) -> None:
         """`location` is a Hub id or a folder."""
-        self._start(Path(location.strip()).name, lambda: parse_source(location), None, self._preferences.values.quality)
+        quality = self._preferences.values.quality
+        self._start(location.strip(), lambda task: self._installer.add(parse_source(location), task, quality=quality))
 
     def resume(self, entry: Entry) -> None:
-        self._start(entry.name, lambda: entry.source, entry.name, entry.quality)
+        def finish(task: Task) -> Entry:
+            self._installer.ready(entry.name, task)
+            return entry
+
+        self._start(entry.name, finish)
 
     def remove(self, name: str) -> None:
         def reveal() -> None:
@@ -88,12 +92,12 @@ class Models(QObject):
         self._hidden = name
         self.refresh()
 
-    def _start(self, title: str, source: Callable[[], Source], name: str | None, quality: str) -> None:
+    def _start(self, title: str, job: Callable[[Task], Entry]) -> None:
         if not self.worker.busy:
             if self._hidden:
                 self._undo.settle()  # or it would later delete the same model, added anew
             self.adding = title
-            self.worker.start(lambda task: self._installer.add(source(), task, name, quality))
+            self.worker.start(job)
 
     def _on_ended(self, entry: Entry | None) -> None:
         self.refresh()

@@ -75,8 +75,10 @@ class Runner(QObject):
         self.last_reply = reply or self.last_reply
         if not self._engine.is_loaded:
             self.loaded = None
+        self._drop_removed_model()
         self.changed.emit()
 
     def _drop_removed_model(self) -> None:
         if self.loaded and all(entry.name != self.model for entry in self._models.ready):
+            self.worker.stop()
             self.unload()

@@ -23,7 +23,7 @@ class Worker(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.status: Status | None = None
-        self.error = ""
+        self.failure: Exception | None = None
         self._running: tuple[threading.Thread, Task] | None = None
         self._posted.connect(self._carry_out, Qt.ConnectionType.QueuedConnection)
 
@@ -31,11 +31,15 @@ class Worker(QObject):
     def busy(self) -> bool:
         return self._running is not None
 
+    @property
+    def error(self) -> str:
+        return explain(self.failure) if self.failure else ""
+
     def start(self, job: Callable[[Task], object]) -> None:
         assert not self.busy
         task = Task(Narrator(lambda status: self.post(lambda: self.show(status))))
         thread = threading.Thread(target=self._run, args=(job, task), name="worker", daemon=True)
-        self._running, self.error = (thread, task), ""
+        self._running, self.failure = (thread, task), None
         thread.start()
         self.show(Status("Starting"))
 
@@ -49,7 +53,7 @@ class Worker(QObject):
             self.changed.emit()
 
     def clear_error(self) -> None:
-        self.error = ""
+        self.failure = None
         self.changed.emit()
 
     def stop(self) -> None:
@@ -62,18 +66,18 @@ class Worker(QObject):
             self._running[0].join()
 
     def _run(self, job: Callable[[Task], object], task: Task) -> None:
-        result, message = None, ""
+        result = failure = None
         try:
             result = job(task)
         except Cancelled:
             pass
         except Exception as error:
             log.exception("A job failed")
-            message = explain(error)
-        self.post(lambda: self._end(result, message))
+            failure = error
+        self.post(lambda: self._end(result, failure))
 
-    def _end(self, result: object, error: str) -> None:
-        self._running, self.status, self.error = None, None, error
+    def _end(self, result: object, failure: Exception | None) -> None:
+        self._running, self.status, self.failure = None, None, failure
         self.ended.emit(result)
         self.changed.emit()
 

@@ -64,6 +64,7 @@ class Window(QMainWindow):
             self.state.models.refresh()
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        self.state.preferences.change(unsent=self.chat.composer.input.toPlainText())
         self.state.close()
 
     def _place(self, name: str) -> IconButton:

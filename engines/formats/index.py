@@ -1,5 +1,6 @@
 """The index of a prepared model: everything about it except the weights and the vocabulary."""
 
+import zlib
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +11,26 @@ from engines.formats.qualities import QUALITIES
 from engines.formats.records import Damaged, read_record, write_record
 from engines.models.architecture import Architecture
 from engines.models.registry import describe
+from engines.protocol import Phase
+from engines.task import Task
 
 FORMAT_VERSION = 1
 INDEX_FILE = "index.json"
 TOKENIZER_FILE = "tokenizer.json"
 REMEDY = "Add the model again."
+
+
+class FileFacts(TypedDict):
+    size: int
+    crc32: int
+
+
+def facts_of(path: Path) -> FileFacts:
+    crc = 0
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            crc = zlib.crc32(piece, crc)
+        return FileFacts(size=file.tell(), crc32=crc)
 
 
 class Turning(TypedDict):
@@ -42,7 +58,7 @@ class Index:
     quality: str
     description: Description
     tensors: dict[str, dict[str, str]]  # name: encoding and shard
-    files: dict[str, int]  # name: bytes
+    files: dict[str, FileFacts]  # by name
 
     @cached_property
     def architecture(self) -> Architecture:
@@ -72,7 +88,17 @@ def read_index(folder: Path) -> Index:
         index = Index(description=Description(**fields.pop("description")), **fields)
     except (TypeError, KeyError) as error:
         raise Damaged(folder / INDEX_FILE, REMEDY) from error
-    for name, size in index.files.items():
-        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+    for name, facts in index.files.items():
+        if not (folder / name).is_file() or (folder / name).stat().st_size != facts["size"]:
             raise Damaged(folder / name, REMEDY)
     return index
+
+
+def verify(folder: Path, index: Index, task: Task) -> None:
+    """Reads every byte, which is too slow to do at each load."""
+    done, total = 0, sum(facts["size"] for facts in index.files.values())
+    for name, facts in index.files.items():
+        task.report(Phase.CHECKING, done, total)
+        if facts_of(folder / name) != facts:
+            raise Damaged(folder / name, REMEDY)
+        done += facts["size"]

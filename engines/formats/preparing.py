@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from engines.formats import source
 from engines.formats.description import resolve
 from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, Encoding, stored_bytes
-from engines.formats.index import Description, Index, draft_of
+from engines.formats.index import TOKENIZER_FILE, Description, FileFacts, Index, draft_of, facts_of
 from engines.formats.packed import pack_floats, pack_integers, pad
 from engines.formats.qualities import QUALITIES
 from engines.formats.quantiser import quantise
@@ -62,16 +62,19 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
         task.report(Phase.PREPARING, done, total)
 
     entries: dict[str, dict[str, str]] = {}
+    files = {TOKENIZER_FILE: _sealed(draft / TOKENIZER_FILE)}
     with ThreadPoolExecutor(min(measure_hardware().cores, _MOST_THREADS)) as pool:
         packer = _Packer(reader, pool, advance)
         for shard, tensors in _shards(architecture, encodings):
             write_shard(draft / shard, {tensor.name: packer(tensor, encodings[tensor.name]) for tensor in tensors})
+            files[shard] = _sealed(draft / shard)
             entries |= {tensor.name: {"encoding": encodings[tensor.name].name, "shard": shard} for tensor in tensors}
-    files = sorted(draft.iterdir())
-    for file in files:
-        flush_to_disk(file)
-    sizes = {file.name: file.stat().st_size for file in files}
-    Index(request.fingerprint, quality.name, description, entries, sizes).write(draft)
+    Index(request.fingerprint, quality.name, description, entries, files).write(draft)
+
+
+def _sealed(file: Path) -> FileFacts:
+    flush_to_disk(file)
+    return facts_of(file)
 
 
 def _untie_if_distinct(description: Description, reader: SafetensorsReader) -> Description:

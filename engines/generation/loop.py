@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from engines.errors import LaminaError
+from engines.errors import LaminaError, TooLong
 from engines.formats.packed import Floats
 from engines.generation.sampling import Sampler, alternatives
 from engines.generation.text import StopFilter, TextStream
@@ -70,7 +70,7 @@ def _encode(request: Generate, vocabulary: Vocabulary, decoder: Decoder) -> list
     messages = [] if isinstance(prompt, str) else [part for part in prompt if isinstance(part, Message)]
     characters = len(prompt) if isinstance(prompt, str) else sum(len(message.content) for message in messages)
     if characters > context * _MOST_CHARACTERS_PER_TOKEN:
-        raise _too_long(f"{characters:,} characters", context, len(messages))
+        raise _too_long(f"{characters:,} characters", context, messages)
     if isinstance(prompt, str):
         tokens = vocabulary.encode_text(prompt)
     else:
@@ -78,17 +78,19 @@ def _encode(request: Generate, vocabulary: Vocabulary, decoder: Decoder) -> list
     if not tokens:
         raise LaminaError("The prompt is empty. Write something for the model to continue.")
     if len(tokens) >= context:
-        raise _too_long(f"{len(tokens):,} tokens", context, len(messages))
+        raise _too_long(f"{len(tokens):,} tokens", context, messages)
     if not 0 <= min(tokens) <= max(tokens) < decoder.model.architecture.vocabulary:
         raise LaminaError("The prompt holds a token that the model does not know. Its tokenizer may not be its own.")
     return tokens
 
 
-def _too_long(length: str, context: int, turns: int) -> LaminaError:
-    what, remedy = ("chat", "Start a new chat.") if turns > 2 else ("prompt", "Shorten it.")
-    return LaminaError(
-        f"This {what} is too long: it has {length}, and the model's context holds {context:,} tokens, "
-        f"the reply included. {remedy}"
+def _too_long(length: str, context: int, messages: Sequence[Message]) -> TooLong:
+    earlier = sum(len(message.content) for message in messages[:-1])
+    history_is_to_blame = len(messages) > 2 and earlier > len(messages[-1].content)
+    what, remedy = ("chat", "Start a new chat.") if history_is_to_blame else ("prompt", "Write a shorter message.")
+    return TooLong(
+        f"This {what} is too long: it has {length}, and the model's context holds {context:,} tokens "
+        f"(pieces of words), the reply included. {remedy}"
     )
 
 

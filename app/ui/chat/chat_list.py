@@ -13,7 +13,6 @@ class ChatList(QFrame):
         super().__init__()
         self._chats = chats
         self.new = IconButton("plus", "New chat", tint="text")
-        self.new.setShortcut(QKeySequence(QKeySequence.StandardKey.New))
         self.new.clicked.connect(lambda: chats.open(None))
         self.items = QListWidget()
         self.items.setUniformItemSizes(True)

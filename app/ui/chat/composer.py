@@ -59,6 +59,7 @@ class Composer(QFrame):
         layout.setAlignment(self.button, Qt.AlignmentFlag.AlignBottom)
         with_look(self, "composer").setLayout(layout)
         self.setFocusProxy(self.input)
+        self.input.appendPlainText(state.preferences.values.unsent)
         self.input.submitted.connect(self._send)
         self.button.clicked.connect(self._press)
         for signal in (self.input.textChanged, state.runner.worker.changed, state.models.changed):

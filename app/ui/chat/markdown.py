@@ -1,15 +1,20 @@
 """A model's Markdown as the HTML that Qt draws. Its text never becomes markup, and nothing is loaded."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
+from markdown_it.rules_block import StateBlock, list_block
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 
 _OPEN_BLOCKS = 2  # text that is still to come can merge the last two blocks
+_LITERAL_MARKS = re.compile(r"_+|(?<=[0-9A-Za-z)])\*+(?=[0-9A-Za-z(])")  # as in __init__ and 2*3*4
+_NO_LIST = re.compile(r"\d{3,}[.)]|(\d+[.)]|[-+*])\s*$")  # as in "1969. That year" and "42."
 
 
 def is_safe_link(address: str) -> bool:
@@ -33,10 +38,27 @@ class _Renderer(RendererHTML):
         return '<table class="grid" cellpadding="6" cellspacing="0">'
 
 
+def _not_emphasis(state: StateInline, silent: bool) -> bool:
+    match = _LITERAL_MARKS.match(state.src, state.pos, state.posMax)
+    if match:
+        state.pending += "" if silent else match[0]
+        state.pos = match.end()
+    return match is not None
+
+
+def _list_unless_number(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    line = state.src[state.bMarks[first] + state.tShift[first] : state.eMarks[first]]
+    is_answer = state.listIndent < 0 and _NO_LIST.match(line)
+    return not is_answer and list_block(state, first, end, silent)
+
+
 class _Parser(MarkdownIt):
     def __init__(self) -> None:
         super().__init__("js-default", {"html": False, "breaks": True}, renderer_cls=_Renderer)
-        self.disable("reference")  # a line such as "[1]: source" would vanish
+        # These would swallow characters: of "[1]: source", of a Windows path, of "&amp;".
+        self.disable(["reference", "escape", "entity"])
+        self.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
+        self.block.ruler.at("list", _list_unless_number, {"alt": ["paragraph", "blockquote"]})
 
     def validateLink(self, url: str) -> bool:
         return is_safe_link(url)

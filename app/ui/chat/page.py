@@ -15,6 +15,8 @@ from app.ui.widgets.feedback import Meter
 from app.ui.widgets.pages import centred
 
 _WIDTH_FOR_BOTH_SIDES = 128 * GRID
+_REMINDER = "Models can be wrong. This chat stays on your computer."
+_BUSY_ELSEWHERE = "The model is still answering in another chat. Wait for it, or stop it."
 _SUGGESTIONS = {
     "Explain something": "Explain in simple words why the sky is blue.",
     "Write an email": "Write a short, friendly email that asks to move a meeting to Friday.",
@@ -31,13 +33,14 @@ class ChatPage(QWidget):
         self._middle = QStackedWidget()
         self._middle.addWidget(self._greeting())
         self._middle.addWidget(self.transcript)
-        reminder = label("Models can be wrong. This chat stays on your computer.", "caption", wrap=True, centred=True)
-        main = column(self._top_bar(), self._middle, centred(column(self.composer, reminder), below=1), gap=0)
+        self.hint = label(look="caption", wrap=True, centred=True)
+        main = column(self._top_bar(), self._middle, centred(column(self.composer, self.hint), below=1), gap=0)
         main.setStretch(1, 1)
         self.setLayout(row(self.list, main, self.drawer, gap=0))
 
         self.transcript.taken_back.connect(self.composer.put)
         self.list.new.clicked.connect(lambda: self.composer.setFocus())
+        QShortcut(QKeySequence(QKeySequence.StandardKey.New), self, self.list.new.click)
         QShortcut(QKeySequence(QKeySequence.StandardKey.Cancel), self, state.runner.worker.stop)
         for signal in (state.chats.opened, state.chats.listed, state.runner.worker.changed):
             signal.connect(self._refresh)
@@ -86,6 +89,8 @@ class ChatPage(QWidget):
     def _refresh(self) -> None:
         chats = self._state.chats
         self._middle.setCurrentIndex(1 if chats.turns else 0)
+        elsewhere = self._state.runner.worker.busy and chats.answering != chats.current
+        self.hint.setText(_BUSY_ELSEWHERE if elsewhere else _REMINDER)
         self.delete.setVisible(chats.current is not None)
         self._fullness.setVisible(chats.fullness is not None)
         self.meter.show_fraction(chats.fullness or 0.0)

@@ -9,6 +9,7 @@ from app.ui.chat.turn_views import ReplyView, UserView
 from app.ui.widgets.basics import STRETCH, button, column, frame, replace_contents, row
 from app.ui.widgets.feedback import Notice, StatusView
 from app.ui.widgets.pages import Scroller, centred
+from engines.errors import TooLong
 
 _PAGE_TURNS = 30
 _NEAR_END = 24  # pixels
@@ -25,7 +26,8 @@ class Transcript(Scroller):
         self._turns = column(gap=3)
         self.status, self.notice = StatusView(), Notice()
         self.retry, self.edit = button("Try again", self._chats.answer), button("Edit message", self._take_back)
-        self._remedies = frame(row(self.retry, self.edit, STRETCH))
+        self.start_afresh = button("Start a new chat", lambda: self._chats.open(None))
+        self._remedies = frame(row(self.retry, self.edit, self.start_afresh, STRETCH))
         after = column(self.status, self.notice, self._remedies)
         self.hold(centred(column(self._turns, after, STRETCH, gap=2), above=2, below=2))
         self.verticalScrollBar().rangeChanged.connect(self._on_grown)
@@ -60,9 +62,16 @@ class Transcript(Scroller):
         here = chats.current is not None and chats.answering == chats.current
         self.status.show_status(self._worker.status if here else None)
         self.notice.show_error(self._worker.error if here else "")
-        unanswered = bool(turns) and turns[-1].role == "user"
-        self._remedies.setVisible(chats.can_send and (unanswered or bool(turns and not turns[-1].finished)))
-        self.edit.setVisible(unanswered)
+        last = turns[-1] if turns and chats.can_send else None
+        too_long = here and isinstance(self._worker.failure, TooLong)
+        offered = {
+            self.retry: last and (last.role == "user" or not last.finished) and not too_long,
+            self.edit: last and last.role == "user",
+            self.start_afresh: last and (last.fills_context or too_long) and len(turns) > 1,
+        }
+        for remedy, applies in offered.items():
+            remedy.setVisible(bool(applies))
+        self._remedies.setVisible(any(offered.values()))
 
     def _take_back(self) -> None:
         self.taken_back.emit(self._chats.take_back())

@@ -28,7 +28,8 @@ class UserView(QWidget):
         self.text.setMinimumWidth(1)
         layout = row(STRETCH, bubble)
         layout.setStretch(1, 1000)
-        self.setLayout(layout)
+        left_out = label("Too long, so the model has not read this", "caption")
+        self.setLayout(layout if turn.finished else column(layout, row(STRETCH, left_out), gap=0.5))
 
 
 class ReplyView(QWidget):
@@ -59,7 +60,8 @@ class ReplyView(QWidget):
             self._settled, tail = self._settled + tail[:length], tail[length:]
         self.text.show_markdown(tail)
         self._footer.setVisible(not live)
-        self._note.setText((turn.model or "") + ("" if turn.finished else "  ·  Stopped before the end"))
+        ending = "Ends here, because the chat is full" if turn.fills_context else "" if turn.finished else "Stopped"
+        self._note.setText("  ·  ".join(filter(None, (turn.model, ending))))
 
     def _copy(self) -> None:
         QGuiApplication.clipboard().setText(self.turn.content)

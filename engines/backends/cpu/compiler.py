@@ -1,13 +1,13 @@
 """Compiles kernels once and finds them on disk from then on."""
 
 import hashlib
-import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numba
+from filelock import FileLock
 
 from engines.backends.cpu.kernels import SIGNATURE, Kernel
 from engines.cache import key_values
@@ -15,13 +15,14 @@ from engines.formats import encodings
 from engines.protocol import Phase
 from engines.task import Task
 
-log = logging.getLogger(__name__)
+
+def _digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:16]
 
 
 def _source_digest() -> str:
     """Numba notices a change only in the file that defines a kernel, not in the files that generate it."""
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(encodings.__file__), Path(key_values.__file__)]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+    return _digest([*Path(__file__).parent.glob("*.py"), Path(encodings.__file__), Path(key_values.__file__)])
 
 
 class Compiler:
@@ -30,18 +31,19 @@ class Compiler:
         self._compiled: dict[str, Any] = {}
 
     def build(self, kernels: Sequence[Kernel], task: Task) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
         for done, kernel in enumerate(kernels):
-            if kernel.name in self._compiled:
-                continue
             folder = self._folder / kernel.name
-            if not folder.exists():
-                task.report(Phase.COMPILING, done, len(kernels))
-            try:
+            seal = folder.with_suffix(".seal")
+            with FileLock(folder.with_suffix(".lock")):
+                # Numba would run whatever a power cut left in its files.
+                sealed = seal.read_bytes() if seal.exists() else None
+                if sealed != _digest(folder.glob("*/*")).encode():
+                    shutil.rmtree(folder, ignore_errors=True)
+                    task.report(Phase.COMPILING, done, len(kernels))
                 self._compiled[kernel.name] = _compile(kernel, folder)
-            except Exception:
-                log.exception("The cached kernel %s is unusable; compiling it again", kernel.name)
-                shutil.rmtree(folder, ignore_errors=True)
-                self._compiled[kernel.name] = _compile(kernel, folder)
+                if (present := _digest(folder.glob("*/*")).encode()) != sealed:
+                    seal.write_bytes(present)
 
     def address(self, kernel: Kernel) -> int:
         return int(self._compiled[kernel.name].address)

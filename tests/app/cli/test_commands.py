@@ -100,6 +100,12 @@ def test_a_failure_is_one_plain_line(stocked_home, arguments, words):
     assert len(list(stocked_home.models.iterdir())) == 1
 
 
+def test_a_log_that_cannot_be_written_changes_no_message(home):
+    home.log.mkdir()
+    assert len(lamina(home, "remove", "nothing").stderr.splitlines()) == 1
+    assert lamina(home, "list").returncode == 0
+
+
 def test_ctrl_c_stops_a_reply(stocked_home):
     command = [LAMINA, "run", "tiny", "dog", "--seed", "0", "--layers", ",".join(["0-2"] * 30)]
     with subprocess.Popen(

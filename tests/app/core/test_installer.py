@@ -91,6 +91,39 @@ def test_damaged_shards_and_downloads_are_made_again(installer, library):
     assert weights(installer.ready("tiny", Task())) == before
 
 
+def test_adding_again_repairs_a_shard_that_has_kept_its_size(installer, preparations):
+    folder = installer.ready("owner/tiny", Task())
+    before = weights(folder)
+    installer.add(TINY, Task())
+    (folder / "layer-000.0.safetensors").write_bytes(before[:-50] + bytes(50))
+    installer.add(TINY, Task())
+    assert (weights(folder), len(preparations)) == (before, 2)
+
+
+def test_a_complete_download_is_finished_without_a_network(installer, library):
+    task = Task(lambda progress: task.cancel() if progress.phase == Phase.PREPARING else None)
+    with pytest.raises(Cancelled):
+        installer.add(TINY, task)
+    Installer(library, Hub(closed_port_address())).ready("tiny", Task())
+    assert library.get("tiny").finished
+
+
+@pytest.mark.parametrize(
+    ("text", "revision", "file"),
+    [
+        (" owner/tiny ", None, None),
+        ("huggingface.co/owner/tiny/", None, None),
+        ("https://hf.co/owner/tiny?library=transformers#usage", None, None),
+        ("https://huggingface.co/owner/tiny/tree/main", "main", None),
+        ("https://huggingface.co/owner/tiny/tree/refs%2Fpr%2F1", "refs/pr/1", None),
+        ("https://huggingface.co/owner/tiny/blob/v2/tuned.safetensors", "v2", "tuned.safetensors"),
+        ("https://huggingface.co/owner/tiny/blob/main/README.md", "main", None),
+    ],
+)
+def test_links_as_browsers_show_them(text, revision, file):
+    assert parse_source(text) == Source("owner/tiny", True, revision, file)
+
+
 @pytest.mark.parametrize("phase", [Phase.CONTACTING, Phase.DOWNLOADING, Phase.PREPARING])
 def test_stop_in_any_phase_leaves_nothing_that_looks_complete(installer, library, phase):
     task = Task(lambda progress: task.cancel() if progress.phase == phase else None)

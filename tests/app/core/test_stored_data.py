@@ -41,24 +41,25 @@ def test_chats_of_version_1(home):
             CREATE TABLE chats (id INTEGER PRIMARY KEY AUTOINCREMENT, title TEXT NOT NULL, updated REAL NOT NULL);
             CREATE TABLE turns (id INTEGER PRIMARY KEY AUTOINCREMENT, chat INTEGER NOT NULL REFERENCES chats ON DELETE
                 CASCADE, role TEXT NOT NULL, content TEXT NOT NULL, model TEXT, finished INTEGER NOT NULL,
-                created REAL NOT NULL);
+                fullness REAL, created REAL NOT NULL);
             INSERT INTO chats VALUES (4, 'Hi', 1.0);
-            INSERT INTO turns VALUES (1, 4, 'user', 'Hi', NULL, 1, 1.0), (2, 4, 'assistant', 'He', 'm', 0, 2.0);
+            INSERT INTO turns VALUES (1, 4, 'user', 'Hi', NULL, 1, NULL, 1.0),
+                (2, 4, 'assistant', 'He', 'm', 0, 0.5, 2.0);
             PRAGMA user_version = 1;
         """)
     with closing(ChatStore(home.chats)) as store:
-        assert store.turns(store.chats()[0].id) == [Turn(1, "user", "Hi"), Turn(2, "assistant", "He", "m", False)]
+        assert store.turns(store.chats()[0].id) == [Turn(1, "user", "Hi"), Turn(2, "assistant", "He", "m", False, 0.5)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_of_version_1(home, encoding):
     home.settings.write_text(
         """{"format_version": 1, "model": "é", "theme": "dark", "quality": "best", "instructions": "Be brief.",
-        "sampling": {"temperature": 0.2, "top_k": 5, "top_p": 0.5, "seed": 3}}""",
+        "sampling": {"temperature": 0.2, "top_k": 5, "top_p": 0.5, "seed": 3}, "unsent": "Hel"}""",
         encoding=encoding,
     )
     settings = read_settings(home.settings)
-    assert settings == Settings("é", "dark", "best", "Be brief.", Sampling(0.2, 5, 0.5, 3))
+    assert settings == Settings("é", "dark", "best", "Be brief.", Sampling(0.2, 5, 0.5, 3), "Hel")
     settings.save(home.settings)
     assert read_settings(home.settings) == settings
 

@@ -50,6 +50,11 @@ def drawn(qtbot, markdown):
         "a <br> b & c",
         "<img src='/etc/hostname'>",
         "$5 or $10",
+        "2*3*4 and 2**10 + (a+b)*(c+d) = 3**2",
+        "42.",
+        "1969. That year",
+        "__init__.py",
+        r"C:\Users\*.txt and \(x\) &amp;",
         "[1]: https://example.org",
     ],
 )
@@ -62,6 +67,11 @@ def test_text_that_looks_like_markup_is_shown_as_written(qtbot, text):
 def test_images_are_never_loaded(qtbot, address):
     block = drawn(qtbot, f"![a cat]({address})")
     assert ("<img" in block.toHtml(), "a cat" in block.toPlainText()) == (False, True)
+
+
+def test_real_markup_is_still_markup():
+    html = to_html("**Bold**: *so*, 这是**重点**了\n\n" + "".join(f"{number}. item\n" for number in range(1, 102)))
+    assert (html.count("<strong>"), html.count("<em>"), html.count("<li>")) == (2, 1, 101)
 
 
 def test_only_web_and_mail_links_open(qtbot, monkeypatch):

@@ -13,7 +13,9 @@ from app.core.chats import ChatStore
 from app.core.hub import Hub
 from app.core.installer import Installer
 from app.core.library import Library
+from app.state.app import AppState
 from app.ui import theme
+from engines.errors import LaminaError
 from engines.protocol import Sampling
 from tests.support.hub_server import closed_port_address
 
@@ -86,12 +88,76 @@ def test_a_message_that_is_too_long_can_be_edited(app):
     assert app.chat.composer.input.toPlainText() == "z" * 5000
 
 
+def test_a_message_that_is_too_long_does_not_block_the_next(app):
+    app.chat.composer.put("z" * 5000)
+    app.click("Send")
+    app.wait_until_idle()
+    assert not app.buttons("Try again")
+    start_reply(app)
+    assert len(app.shown()) == 3
+
+
+def test_a_full_chat_says_so_after_a_restart(app, launch, stocked_home):
+    app.state.runner.arrangements.clear()
+    app.chat.composer.put("z" * 4060)
+    app.click("Send")
+    app.wait_until_idle()
+    app = launch(stocked_home)
+    assert (app.state.chats.fullness, bool(app.buttons("Start a new chat")), app.buttons("Try again")) == (1, True, [])
+
+
+def test_a_retry_that_fails_gives_the_earlier_reply_back(app, stocked_home):
+    start_reply(app)
+    app.wait(lambda: len(app.state.chats.turns[1].content) > 400)
+    app.click("Stop")
+    app.wait_until_idle()
+    before, engine = stored(stocked_home), app.state.runner._engine.process_id
+    app.state.chats.turn_changed.connect(
+        lambda turn: os.kill(engine, signal.SIGKILL), Qt.ConnectionType.SingleShotConnection
+    )
+    app.click("Try again")
+    app.wait_until_idle()
+    assert (stored(stocked_home), app.chat.transcript.notice.isVisible()) == (before, True)
+
+
+def test_a_reply_that_could_not_be_saved_is_saved_later(app, launch, stocked_home, qtbot):
+    start_reply(app)
+    database = app.state.chats._store._database
+    database.execute("PRAGMA query_only = ON")
+    with qtbot.captureExceptions() as failures:
+        app.wait(lambda: len(app.state.chats.turns[1].content) > 200)
+        app.click("Stop")
+        app.wait_until_idle()
+    assert "cannot save" in str(failures[-1][1])
+    seen = app.state.chats.turns[1].content
+    database.execute("PRAGMA query_only = OFF")
+    assert launch(stocked_home).state.chats.turns[1].content == seen
+
+
+def test_unsent_text_is_there_after_a_restart(app, launch, stocked_home):
+    app.chat.composer.put("half a\nthought")
+    assert launch(stocked_home).chat.composer.input.toPlainText() == "half a\nthought"
+
+
+def test_a_second_window_is_refused(app, stocked_home):
+    with pytest.raises(LaminaError, match="already open"):
+        AppState(stocked_home)
+
+
+def test_removing_the_model_that_is_writing_ends_its_engine(app):
+    start_reply(app)
+    app.click("Models")
+    app.click("Remove from this computer")
+    app.wait_until_idle()
+    assert app.state.runner.memory_in_use() == 0
+
+
 def test_a_reply_goes_on_in_its_own_chat(app, stocked_home):
     start_reply(app)
     app.click("New chat")
     seen = len(stored(stocked_home)[0][1][1])
     app.wait(lambda: len(stored(stocked_home)[0][1][1]) > seen)
-    assert app.shown() == []
+    assert (app.shown(), "another chat" in app.chat.hint.text()) == ([], True)
     app.chat.list.items.setCurrentRow(0)
     assert len(app.shown()) == 2
 

@@ -49,7 +49,7 @@ def test_kernels_are_compiled_once_and_again_if_their_files_are_damaged(tmp_path
     assert start() == list(range(8))
     compiled = files()
     assert (len(compiled), start(), files()) == (8, [], compiled)
-    damaged = next(iter(compiled))
-    damaged.write_bytes(b"\0" * 100)
-    start()
-    assert damaged.stat().st_size > 100
+    damaged = next(path for path in compiled if "attend" in path.name)
+    data = damaged.read_bytes()
+    damaged.write_bytes(data[:4096] + bytes(4096) + data[8192:])
+    assert len(start()) == 1

@@ -81,10 +81,11 @@ def test_a_reply_ends_where_the_context_does(session):
         ([9] * 400, "prompt is too long: it has 400 tokens"),
         ("x" * 10**7, "10,000,000 characters"),
         ([Message(role, "z" * 150) for role in ("user", "assistant", "user")], "Start a new chat"),
+        ([Message("user", "a"), Message("assistant", "b"), Message("user", "z" * 500)], "shorter message"),
         ("", "empty"),
         ([301], "does not know"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_refused_prompt_leaves_the_cache_alone(session, prompt, words):
     reply(session)
