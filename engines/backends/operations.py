@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:  # the window reads recipes to size models, and should not pay for NumPy
     from engines.cache.key_values import CacheShape, KeyValueCache
+    from engines.cache.recurrent import DeltaShape, RecurrentState
     from engines.formats.packed import Floats, PackedMatrix
     from engines.layers.rotary import Rotary
     from engines.task import Task
@@ -34,10 +35,11 @@ class Norm:
 
 
 class Gate(Enum):
-    """Activations of the form x * sigmoid(a * x + b * x**3), as (a, b)."""
+    """Activations of the form x**p * sigmoid(a * x + b * x**3), as (a, b, p)."""
 
-    SILU = (1.0, 0.0)
-    GELU_TANH = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715)
+    SIGMOID = (1.0, 0.0, 0.0)
+    SILU = (1.0, 0.0, 1.0)
+    GELU_TANH = (math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,16 @@ class Experts:
     renormalise: bool  # the softmax is over the chosen experts alone
 
 
+@dataclass(frozen=True, eq=False)
+class DeltaRule:
+    """At each token a head's matrix decays by exp(-exp(log_rate) * softplus(step + step_bias))."""
+
+    taps: Weights  # [channels * taps], of the causal convolution
+    log_rates: Weights  # [value heads]
+    step_bias: Weights
+    norm: Norm  # of each head's output
+
+
 class Operations(Protocol):
     """A backend may run these at once, or record them and run them later, so recipes never look at values.
 
@@ -77,6 +89,15 @@ class Operations(Protocol):
         self, queries: Activations, keys: Activations, values: Activations, scoring: Scoring, cache: Any
     ) -> Activations:
         """Normalise and rotate queries and keys, append keys and values to the backend's `cache`, and attend."""
+
+    def recur(self, inputs: Sequence[Activations], rule: DeltaRule, state: Any) -> Activations:
+        """The gated delta rule on the backend's `state`.
+
+        `inputs` are: queries, keys and values side by side; output gates; each head's write strength; its step.
+        """
+
+    def open_by(self, x: Activations, logits: Activations) -> Activations:
+        """x * sigmoid(logits), for logits [tokens, 1]"""
 
     def add_projection(
         self, hidden: Activations, x: Activations, projection: Projection, scale: float, norm: Norm | None = None
@@ -121,6 +142,8 @@ class Backend(Protocol):
     def vector(self, values: Floats) -> Weights: ...
 
     def key_value_cache(self, shape: CacheShape) -> KeyValueCache: ...
+
+    def recurrent_state(self, shape: DeltaShape) -> RecurrentState: ...
 
     def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
         """A reusable pass over exactly `tokens` tokens."""

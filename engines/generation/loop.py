@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from engines.errors import LaminaError, TooLong
 from engines.formats.packed import Floats
@@ -14,6 +15,9 @@ from engines.runtime.placement import PASS_TOKENS
 from engines.task import Task
 
 _MOST_CHARACTERS_PER_TOKEN = 100  # on average; beyond it, a prompt is refused without being tokenized
+# The next turn's prompt parts from this one near its end, where templates open the reply. These last
+# tokens get a pass of their own, so that a recurrent model has a snapshot from just before them.
+_TAIL_TOKENS = 8
 _SPACING_TOKENS = 8  # of plain text, which decide how its continuation is spaced
 
 
@@ -101,7 +105,8 @@ def _shared_length(known: Sequence[int], wanted: Sequence[int]) -> int:
 
 def _read(decoder: Decoder, tokens: Sequence[int], task: Task) -> Floats:
     """Logits [vocabulary] after the last token. Pieces that were read before a Stop stay in the cache."""
-    for start in range(0, len(tokens), PASS_TOKENS):
+    tail = max(0, len(tokens) - _TAIL_TOKENS) if decoder.needs_snapshots else len(tokens)
+    for start, end in pairwise(sorted({*range(0, tail, PASS_TOKENS), tail, len(tokens)})):
         task.report(Phase.READING, start, len(tokens))
-        logits: Floats = decoder.feed(tokens[start : start + PASS_TOKENS], task)[0]
+        logits: Floats = decoder.feed(tokens[start:end], task)[0]
     return logits

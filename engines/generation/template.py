@@ -14,6 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from engines.errors import LaminaError
 from engines.protocol import Message
 
+# Small models that may think aloud do so for minutes, so they are asked not to.
+_OPTIONS = {"tools": None, "documents": None, "enable_thinking": False}
 _PROBE = "\ufdd1"  # a noncharacter, which no template writes by itself
 
 
@@ -64,7 +66,7 @@ class ChatTemplate:
 
     def _render(self, messages: Sequence[Message]) -> str:
         turns = [vars(message) for message in messages]
-        return self._template.render(messages=turns, add_generation_prompt=True, tools=None, documents=None)
+        return self._template.render(messages=turns, add_generation_prompt=True, **_OPTIONS)
 
     def _shows_system_text(self) -> bool:
         try:

@@ -49,16 +49,27 @@ class MixtureOfExperts:
     activation: Gate
     chosen: int  # experts for each token
     renormalise: bool  # the chosen experts' shares then add up to 1
+    shared: tuple[Network, Linear] | None = None  # an expert for all tokens, and the logit of its share
 
     def tensors(self) -> Iterator[Tensor]:
-        return tensors_of(self.norm, self.router, *self.experts)
+        return tensors_of(self.norm, self.router, *self.experts, *(self.shared or ()))
 
     @property
     def outputs_per_token(self) -> int:
-        return self.router.rows + self.chosen * self.experts[0].outputs_per_token
+        return (
+            self.router.rows
+            + self.chosen * self.experts[0].outputs_per_token
+            + (self.shared[0].outputs_per_token if self.shared else 0)
+        )
 
     def __call__(self, ops: Operations, weights: Weights, hidden: Activations, scale: float) -> Activations:
         parts = zip(*((expert.gate, expert.up, expert.down) for expert in self.experts), strict=True)
         gates, ups, downs = ([part.bind(weights).matrix for part in kind] for kind in parts)
         experts = Experts(self.router.bind(weights), gates, ups, downs, self.activation, self.chosen, self.renormalise)
-        return ops.add_experts(hidden, self.norm.bind(weights), experts, scale)
+        norm = self.norm.bind(weights)
+        if not self.shared:
+            return ops.add_experts(hidden, norm, experts, scale)
+        network, opening = self.shared
+        gate, up, logits = ops.project(hidden, norm, [p.bind(weights) for p in (network.gate, network.up, opening)])
+        hidden = ops.add_experts(hidden, norm, experts, scale)
+        return ops.add_gated(hidden, gate, ops.open_by(up, logits), self.activation, network.down.bind(weights), scale)

@@ -12,11 +12,13 @@ Weights = Mapping[str, Any]  # by tensor name, as the backend holds them
 
 @dataclass(frozen=True)
 class Fused:
-    """A larger matrix in the source, and the row at which a tensor starts in it."""
+    """A larger matrix in the source, and where a tensor lies in it: from `first_row`, in runs of `run` rows."""
 
-    name: str
+    module: str
     rows: int
     first_row: int
+    run: int
+    period: int  # rows from the start of one run to that of the next
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Tensor:
     fused: Fused | None = None
     offset: float = 0.0  # added to the source's numbers
     exact: bool = False  # never quantised
+    source_shape: tuple[int, ...] | None = None  # of a vector that has several axes there
 
     @property
     def is_matrix(self) -> bool:
@@ -60,7 +63,7 @@ class Linear:
     def tensors(self) -> Iterator[Tensor]:
         yield self.matrix
         if self.has_bias:
-            yield Tensor(f"{self.name}.bias", (self.rows,))
+            yield Tensor(f"{self.name}.bias", (self.rows,), self.fused)
 
     def bind(self, weights: Weights) -> Projection:
         return Projection(weights[f"{self.name}.weight"], weights[f"{self.name}.bias"] if self.has_bias else None)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from engines.layers.attention import Attention
+from engines.layers.delta_net import DeltaNet
 from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts
 from engines.layers.parts import Linear, RmsNorm, Tensor
 
 
 @dataclass(frozen=True)
 class Layer:
-    attention: Attention
+    attention: Attention | DeltaNet
     feed_forward: GatedFeedForward | MixtureOfExperts
 
     def tensors(self) -> Iterator[Tensor]:

@@ -32,6 +32,11 @@ class Config:
             raise _damaged(name, f"of the type {type(default).__name__}")
         return cast(Value, value)
 
+    def text_part(self) -> "Config":
+        """Of a model that also sees pictures; of any other, all of it."""
+        tied = {name: value for name, value in self.fields.items() if name == "tie_word_embeddings"}
+        return Config({**(self.get("text_config", {}) or self.fields), **tied})
+
     def count(self, name: str, default: int = 0, most: int = _LARGEST_SIZE) -> int:
         """Without a default, the field is required."""
         if not 0 < (value := self.get(name, default)) <= most:

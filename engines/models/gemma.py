@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from engines.models.architecture import Architecture
 from engines.models.config import Config
-from engines.models.transformer import Traits, assemble
+from engines.models.traits import Traits
+from engines.models.transformer import assemble
 
 _GELU = "gelu_pytorch_tanh"
 # Published configs leave out whatever equals these.
@@ -42,6 +43,5 @@ def gemma2(config: Config) -> Architecture:
 
 
 def gemma3(config: Config) -> Architecture:
-    """Of a model that also sees pictures, the text part."""
-    config = Config(_GEMMA_3_DEFAULTS | (config.get("text_config", {}) or dict(config.fields)))
+    config = Config(_GEMMA_3_DEFAULTS | dict(config.text_part().fields))
     return assemble(config, replace(_later_traits(config), head_norms=True))

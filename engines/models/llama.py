@@ -2,7 +2,8 @@
 
 from engines.models.architecture import Architecture
 from engines.models.config import Config
-from engines.models.transformer import Traits, assemble
+from engines.models.traits import Traits
+from engines.models.transformer import assemble
 
 
 def llama(config: Config) -> Architecture:

@@ -2,7 +2,8 @@
 
 from engines.models.architecture import Architecture
 from engines.models.config import Config, Unsupported
-from engines.models.transformer import ExpertTraits, Traits, assemble
+from engines.models.traits import ExpertTraits, Traits
+from engines.models.transformer import assemble
 
 
 def mistral(config: Config, experts: ExpertTraits | None = None) -> Architecture:

@@ -2,7 +2,8 @@
 
 from engines.models.architecture import Architecture
 from engines.models.config import MOST_LAYERS, Config
-from engines.models.transformer import ExpertTraits, Traits, assemble
+from engines.models.traits import ExpertTraits, Traits
+from engines.models.transformer import assemble
 
 
 def qwen2(config: Config) -> Architecture:

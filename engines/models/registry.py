@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from engines.errors import LaminaError
-from engines.models import gemma, llama, mistral, phi, qwen
+from engines.models import gemma, llama, mistral, phi, qwen, qwen3_5
 from engines.models.architecture import Architecture
 from engines.models.config import Config, Unsupported
 
@@ -16,6 +16,10 @@ _FAMILIES: dict[str, tuple[Callable[[Config], Architecture], str]] = {
     "qwen2": (qwen.qwen2, "Qwen2ForCausalLM"),
     "qwen3": (qwen.qwen3, "Qwen3ForCausalLM"),
     "qwen3_moe": (qwen.qwen3_moe, "Qwen3MoeForCausalLM"),
+    "qwen3_5": (qwen3_5.qwen3_5, "Qwen3_5ForConditionalGeneration"),
+    "qwen3_5_text": (qwen3_5.qwen3_5, "Qwen3_5ForCausalLM"),
+    "qwen3_5_moe": (qwen3_5.qwen3_5_moe, "Qwen3_5MoeForConditionalGeneration"),
+    "qwen3_5_moe_text": (qwen3_5.qwen3_5_moe, "Qwen3_5MoeForCausalLM"),
     "gemma": (gemma.gemma, "GemmaForCausalLM"),
     "gemma2": (gemma.gemma2, "Gemma2ForCausalLM"),
     "gemma3": (gemma.gemma3, "Gemma3ForConditionalGeneration"),

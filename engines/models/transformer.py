@@ -1,48 +1,20 @@
 """Assembles a decoder from shared layers. A family's recipe says only how it differs from Llama."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import accumulate
 
 from engines.backends.operations import Gate
+from engines.cache.recurrent import DeltaShape
 from engines.layers.attention import FULL, SLIDING, Attention
+from engines.layers.delta_net import LINEAR, DeltaNet
 from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts, Network
-from engines.layers.parts import Fused, Linear, RmsNorm
+from engines.layers.parts import Fused, Linear, RmsNorm, Tensor
 from engines.models.architecture import Architecture, Layer
 from engines.models.config import MOST_EXPERTS, MOST_LAYERS, Config, Unsupported
+from engines.models.traits import NETWORK_NAMES, Traits
 
 _GATES = {"silu": Gate.SILU, "swish": Gate.SILU, "gelu_pytorch_tanh": Gate.GELU_TANH, "gelu_new": Gate.GELU_TANH}
 _POSITION_SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn", "longrope", "su")
-_NETWORK_NAMES = ("gate_proj", "up_proj", "down_proj")
-
-
-@dataclass(frozen=True)
-class ExpertTraits:
-    count: int
-    inner: int
-    renormalise: bool
-    module: str = "mlp"
-    names: tuple[str, str, str] = _NETWORK_NAMES  # gate, up, down
-    dense_layers: Sequence[int] = ()
-
-
-@dataclass(frozen=True)
-class Traits:
-    activation: str
-    query_key_value_bias: bool = False
-    output_bias: bool = False
-    feed_forward_bias: bool = False
-    head_norms: bool = False  # on each head's queries and keys
-    output_norms: bool = False  # after attention and after the feed-forward network, besides before
-    norm_offset: float = 0.0
-    fused: bool = False  # the source has qkv_proj and gate_up_proj
-    window_everywhere: bool = False  # otherwise the config's layer_types says where
-    score_scale: float | None = None  # by default 1 / sqrt(head size)
-    score_cap: float | None = None
-    logit_cap: float | None = None
-    embedding_scale: float = 1.0
-    tied_by_default: bool = False
-    experts: ExpertTraits | None = None
 
 
 def assemble(config: Config, traits: Traits) -> Architecture:
@@ -53,7 +25,7 @@ def assemble(config: Config, traits: Traits) -> Architecture:
     tied = config.get("tie_word_embeddings", traits.tied_by_default)
     return Architecture(
         embedding,
-        tuple(Layer(builder.attention(index), builder.feed_forward(index)) for index in range(layers)),
+        tuple(Layer(builder.mixer(index), builder.feed_forward(index)) for index in range(layers)),
         builder.norm("model.norm"),
         head=embedding if tied else Linear("lm_head", embedding.rows, builder.width),
         context=config.count("max_position_embeddings", 2048),
@@ -83,11 +55,51 @@ class _Builder:
     def norm(self, name: str, width: int | None = None) -> RmsNorm:
         return RmsNorm(name, width or self.width, self._config.get("rms_norm_eps", 1e-6), self._traits.norm_offset)
 
-    def attention(self, index: int) -> Attention:
+    def mixer(self, index: int) -> Attention | DeltaNet:
+        kinds = self._config.get("layer_types", list[str]())
+        kind = kinds[index] if index < len(kinds) else FULL
+        if kind == LINEAR and self._traits.delta_net:
+            return self._delta_net(f"model.layers.{index}", self._traits.delta_net)
+        if kind not in (FULL, SLIDING):
+            raise Unsupported(f"it has layers of the kind {kind!r}")
+        slides = kind == SLIDING or (self._traits.window_everywhere and self._config.get("sliding_window", 0))
+        return self._attention(index, self._config.count("sliding_window") if slides else None)
+
+    def _delta_net(self, layer: str, shape: DeltaShape) -> DeltaNet:
+        name, heads, values = f"{layer}.linear_attn", shape.value_heads, shape.value_heads * shape.value_size
+        return DeltaNet(
+            self.norm(f"{layer}.input_layernorm"),
+            shape,
+            projections=(
+                Linear(f"{name}.in_proj_qkv", shape.channels, self.width),
+                Linear(f"{name}.in_proj_z", values, self.width),
+                Linear(f"{name}.in_proj_b", heads, self.width, exact=True),  # errors in these two add up over time
+                Linear(f"{name}.in_proj_a", heads, self.width, exact=True),
+            ),
+            vectors=(
+                Tensor(
+                    f"{name}.conv1d.weight",
+                    (shape.channels * shape.taps,),
+                    source_shape=(shape.channels, 1, shape.taps),
+                ),
+                Tensor(f"{name}.A_log", (heads,)),
+                Tensor(f"{name}.dt_bias", (heads,)),
+            ),
+            head_norm=replace(self.norm(f"{name}.norm", shape.value_size), offset=0.0),
+            output=Linear(f"{name}.out_proj", self.width, values),
+        )
+
+    def _attention(self, index: int, window: int | None) -> Attention:
         traits, size, layer = self._traits, self._head_size, f"model.layers.{index}"
         name, queries, keys = f"{layer}.self_attn", self._heads * size, self._key_heads * size
         rows = {"q_proj": queries, "k_proj": keys, "v_proj": keys}
         query, key, value = self._inward(name, rows, traits.query_key_value_bias, "qkv_proj")
+        gate = None
+        if traits.gated_attention:
+            query = replace(query, fused=Fused(query.name, 2 * queries, 0, run=size, period=2 * size))
+            gate = replace(
+                query, name=f"{name}.gate", fused=Fused(query.name, 2 * queries, size, run=size, period=2 * size)
+            )
         return Attention(
             self.norm(f"{layer}.input_layernorm"),
             query,
@@ -97,10 +109,11 @@ class _Builder:
             head_size=size,
             score_scale=traits.score_scale or size**-0.5,
             score_cap=traits.score_cap,
-            window=self._window(index),
+            window=window,
             query_norm=self.norm(f"{name}.q_norm", size) if traits.head_norms else None,
             key_norm=self.norm(f"{name}.k_norm", size) if traits.head_norms else None,
             output_norm=self.norm(f"{layer}.post_attention_layernorm") if traits.output_norms else None,
+            output_gate=gate,
         )
 
     def feed_forward(self, index: int) -> GatedFeedForward | MixtureOfExperts:
@@ -108,10 +121,14 @@ class _Builder:
         norm = self.norm(f"{layer}.{'pre_feedforward' if traits.output_norms else 'post_attention'}_layernorm")
         activation = _GATES[traits.activation]
         if not experts or index in experts.dense_layers:
-            network = self._network(f"{layer}.mlp", self._config.count("intermediate_size"), _NETWORK_NAMES)
+            network = self._network(f"{layer}.mlp", self._config.count("intermediate_size"), NETWORK_NAMES)
             output_norm = self.norm(f"{layer}.post_feedforward_layernorm") if traits.output_norms else None
             return GatedFeedForward(norm, network, activation, output_norm)
         name = f"{layer}.{experts.module}"
+        shared = None
+        if experts.shared_inner:
+            network = self._network(f"{name}.shared_expert", experts.shared_inner, NETWORK_NAMES)
+            shared = network, Linear(f"{name}.shared_expert_gate", 1, self.width, exact=True)
         return MixtureOfExperts(
             norm,
             Linear(f"{name}.gate", experts.count, self.width, exact=True),  # a small error here picks another expert
@@ -119,6 +136,7 @@ class _Builder:
             activation,
             chosen=self._config.count("num_experts_per_tok", most=experts.count),
             renormalise=experts.renormalise,
+            shared=shared,
         )
 
     def _network(self, name: str, inner: int, names: tuple[str, str, str]) -> Network:
@@ -129,16 +147,8 @@ class _Builder:
     def _inward(self, module: str, rows: dict[str, int], bias: bool, fused_name: str) -> list[Linear]:
         """Projections of the hidden state, which some families store one above the other."""
         *starts, total = accumulate(rows.values(), initial=0)
-        places = [Fused(f"{module}.{fused_name}.weight", total, at) if self._traits.fused else None for at in starts]
+        fused = f"{module}.{fused_name}" if self._traits.fused else None
         return [
-            Linear(f"{module}.{name}", count, self.width, bias, place)
-            for (name, count), place in zip(rows.items(), places, strict=True)
+            Linear(f"{module}.{name}", count, self.width, bias, Fused(fused, total, at, count, 0) if fused else None)
+            for (name, count), at in zip(rows.items(), starts, strict=True)
         ]
-
-    def _window(self, index: int) -> int | None:
-        kinds = self._config.get("layer_types", list[str]())
-        kind = kinds[index] if index < len(kinds) else FULL
-        if kind not in (FULL, SLIDING):
-            raise Unsupported(f"it has layers of the kind {kind!r}")
-        slides = kind == SLIDING or (self._traits.window_everywhere and self._config.get("sliding_window", 0))
-        return self._config.count("sliding_window") if slides else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engines.backends.operations import Activations, Backend, Operations, Pass
+from engines.cache.recurrent import RecurrentState
 from engines.formats.index import Turning
 from engines.formats.packed import Floats, PackedMatrix
 from engines.layers.parts import Weights
@@ -55,6 +56,11 @@ class Decoder:
         self._passes: dict[tuple[int, int], Pass] = {}  # the most recently used comes last
         self._far_kinds: frozenset[str] = frozenset()
 
+    @property
+    def needs_snapshots(self) -> bool:
+        """If so, it can go back only to where one of its last passes of several tokens began."""
+        return any(isinstance(state, RecurrentState) for state in self._states)
+
     def expect(self, length: int) -> None:
         """Say how long the text is about to be. A model with long rope forgets it all when that crosses its limit."""
         if (far_kinds := self.model.far_kinds(length)) != self._far_kinds:
@@ -65,7 +71,7 @@ class Decoder:
     def feed(self, tokens: Sequence[int], task: Task, keep: int = 1) -> Floats:
         """Read up to PASS_TOKENS tokens and return logits [keep, vocabulary] for the last `keep` of them.
 
-        The logits are valid until the model's next pass. If the task is stopped, none of the tokens count.
+        The logits are valid until the model's next pass. If the task is stopped, the decoder rewinds.
         """
         position, end = len(self.tokens), len(self.tokens) + len(tokens)
         if (
@@ -78,7 +84,11 @@ class Decoder:
             state.reserve(end)
         architecture = self.model.architecture
         hidden = self.model.embedding.unpack(np.array(tokens)) * np.float32(architecture.embedding_scale)
-        logits = self._pass(len(tokens), keep)(hidden, position, task)
+        try:
+            logits = self._pass(len(tokens), keep)(hidden, position, task)
+        except BaseException:
+            self.rewind(position)  # a recurrent layer may be halfway through
+            raise
         if cap := architecture.logit_cap:
             logits = np.tanh(logits / cap) * cap
         self.tokens += tokens

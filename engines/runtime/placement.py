@@ -53,10 +53,8 @@ def place(
     working = _PROCESS_BYTES + _activation_bytes(architecture)
 
     def bill(tokens: int) -> Bill:
-        shapes = [architecture.layers[visit.layer].attention.cache_shape(tokens) for visit in plan]
-        return Bill(
-            weights, sum(shape.most_blocks * shape.block_numbers for shape in shapes) * cache.bits // 8, working
-        )
+        layers = (architecture.layers[visit.layer] for visit in plan)
+        return Bill(weights, sum(layer.attention.state_bytes(tokens, cache) for layer in layers), working)
 
     if context is None:
         lengths = range(BLOCK_TOKENS, architecture.context + BLOCK_TOKENS, BLOCK_TOKENS)

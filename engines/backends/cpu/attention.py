@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from engines.backends.cpu.kernels import Kernel, arguments, call_kernel, floats_at, integers_at, record_at
 from engines.backends.cpu.product import PRODUCT, PRODUCT_BYTES
-from engines.backends.cpu.rows import copy_padded, exponentiate, normalise, put, soften
+from engines.backends.cpu.rows import copy_padded, exponentiate, normalise, padded_length, put, soften
 from engines.cache.key_values import BLOCK_TOKENS
 from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, round_up
 
@@ -27,8 +27,6 @@ ATTENTION = arguments(
 _RECORD_BYTES = round_up(PRODUCT_BYTES, 64)
 _SCORE_PADDING = 16  # floats between rows of scores, so that the rows do not compete for one cache set
 
-_round_up = register_jitable(round_up)
-
 
 def scratch_bytes(queries: int, head_size: int, context: int) -> int:
     """What `attend` needs for this many query heads times tokens."""
@@ -39,7 +37,7 @@ def scratch_bytes(queries: int, head_size: int, context: int) -> int:
 @register_jitable
 def _place_head(job: Any, source: int, token: int, norm: int, epsilon: float, target: int) -> None:
     """Copy a query or key head, normalised if the model does that, and turned to the token's position."""
-    padded, pairs = _round_up(job.head_size, PANEL_ROWS), job.pairs
+    padded, pairs = padded_length(job.head_size), job.pairs
     copy_padded(source, job.head_size, padded, target)
     if norm:
         normalise(target, padded, job.head_size, norm, epsilon)
@@ -84,7 +82,7 @@ def append_kernel(encoding: str) -> Kernel:
 def _attend(address: int, first: int, last: int, scratch: int) -> None:
     job = record_at(address, ATTENTION)
     size, number = job.head_size, job.number_bytes
-    wide = _round_up(size, PANEL_ROWS)
+    wide = padded_length(size)
     spans = -(-job.tokens // job.span)
     product = record_at(scratch, PRODUCT)
     product.bias = job.zeros
@@ -99,7 +97,7 @@ def _attend(address: int, first: int, last: int, scratch: int) -> None:
         # The rows see positions `oldest` to `seen`, which are widened to whole panels of scores.
         oldest = max(0, first_position - job.window + 1) // PANEL_ROWS * PANEL_ROWS
         seen = first_position + rows // job.sharing
-        padded = _round_up(seen - oldest, PANEL_ROWS)
+        padded = padded_length(seen - oldest)
         block_starts = range(oldest - oldest % BLOCK_TOKENS, seen, BLOCK_TOKENS)
         score_stride = 4 * (padded + _SCORE_PADDING)
         mixed = queries + 4 * rows * wide

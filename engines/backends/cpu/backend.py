@@ -7,23 +7,36 @@ import numpy as np
 
 from engines.backends.cpu.attention import ATTEND_KERNEL, append_kernel
 from engines.backends.cpu.compiler import Compiler
+from engines.backends.cpu.delta_rule import CONVOLUTION_KERNEL, DELTA_RULE_KERNEL
 from engines.backends.cpu.experts import GROUPED_KERNEL, ROUTE_KERNEL
 from engines.backends.cpu.inputs import INPUTS_KERNEL
 from engines.backends.cpu.instructions import has_matrix_unit, instruction_set
 from engines.backends.cpu.matrix_unit import bundled_product_kernel
 from engines.backends.cpu.product import product_kernel
 from engines.backends.cpu.program import Buffer, BufferPool, Program
-from engines.backends.cpu.recorder import AddressedCache, Recorder
+from engines.backends.cpu.recording.attention import AddressedCache
+from engines.backends.cpu.recording.recorder import Recorder
+from engines.backends.cpu.recording.stages import Stages
 from engines.backends.cpu.residual import ADD_ROWS_KERNEL
-from engines.backends.cpu.stages import Stages
 from engines.backends.cpu.team import WORK_KERNEL, Team
 from engines.backends.operations import Forward, Pass
 from engines.cache.key_values import CacheShape
+from engines.cache.recurrent import DeltaShape, RecurrentState
 from engines.formats.encodings import PANEL_ROWS, Encoding
+from engines.formats.memory import allocate
 from engines.formats.packed import Floats, PackedMatrix
 from engines.task import Task
 
-_COMMON_KERNELS = (WORK_KERNEL, INPUTS_KERNEL, ATTEND_KERNEL, ADD_ROWS_KERNEL, ROUTE_KERNEL, GROUPED_KERNEL)
+_COMMON_KERNELS = (
+    WORK_KERNEL,
+    INPUTS_KERNEL,
+    ATTEND_KERNEL,
+    ADD_ROWS_KERNEL,
+    ROUTE_KERNEL,
+    GROUPED_KERNEL,
+    CONVOLUTION_KERNEL,
+    DELTA_RULE_KERNEL,
+)
 
 
 class CpuBackend:
@@ -49,6 +62,9 @@ class CpuBackend:
 
     def key_value_cache(self, shape: CacheShape) -> AddressedCache:
         return AddressedCache(shape, self._cache_encoding)
+
+    def recurrent_state(self, shape: DeltaShape) -> RecurrentState:
+        return RecurrentState(shape, lambda count: allocate(4 * count).view(np.float32))
 
     def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
         program = Program(self._team.size)

@@ -1,15 +1,21 @@
 """Gets activations ready for a product: norm or gate, then quantisation if the weights are integers."""
 
-from engines.backends.cpu.kernels import Kernel, arguments, integers_at, record_at
+import math
+
+import numpy as np
+
+from engines.backends.cpu.kernels import Kernel, arguments, floats_at, integers_at, record_at
 from engines.backends.cpu.rows import apply_gate, copy_padded, normalise, quantise
 from engines.backends.cpu.tiles import INPUT_GROUP_BYTES, TERM_BYTES
 from engines.formats.encodings import GROUP_COLUMNS
 
-# `order`, `gate` and `norm` are 0 when absent. `zero` is the weights' zero point, or 0 to leave the row as floats.
+# `order`, `gate`, `opening` and `norm` are 0 when absent.
+# `zero` is the weights' zero point, or 0 to leave the row as floats.
 # A row of `out` holds a bundle of tokens: for each group, all their codes and then all their terms.
 # The last bundle is filled up with tokens of zeros.
 INPUTS = arguments(
-    "source stride order tokens width padded gate norm zero bundle out out_stride", floats="epsilon linear cubic"
+    "source stride order tokens width padded gate opening opening_stride norm zero bundle out out_stride",
+    floats="epsilon linear cubic power",
 )
 
 
@@ -23,7 +29,11 @@ def _prepare_inputs(address: int, first: int, last: int, scratch: int) -> None:
         row = integers_at(job.order)[token] if job.order and width else token
         copy_padded(job.source + row * job.stride, width, job.padded, staging)
         if job.gate and width:
-            apply_gate(staging, job.padded, job.gate + row * job.stride, job.linear, job.cubic)
+            apply_gate(staging, job.padded, job.gate + row * job.stride, job.linear, job.cubic, job.power)
+        if job.opening and width:
+            share = np.float32(1 / (1 + math.exp(-floats_at(job.opening + row * job.opening_stride)[0])))
+            for column in range(width):
+                floats_at(staging)[column] *= share
         if job.norm and width:
             normalise(staging, job.padded, width, job.norm, job.epsilon)
         if job.zero:

@@ -9,7 +9,7 @@ from engines.backends.cpu.emitter import F32, I8, I32, Emitter, Value, Variable,
 from engines.backends.cpu.instructions import instruction_set, store_float
 from engines.backends.cpu.kernels import floats_at
 from engines.backends.cpu.tiles import LARGEST_INPUT
-from engines.formats.encodings import GROUP_COLUMNS
+from engines.formats.encodings import GROUP_COLUMNS, PANEL_ROWS
 
 # Adding this rounds a small float32 to a whole number, which then lies in the low bits of the sum.
 _ROUNDER = 1.5 * 2.0**23
@@ -29,6 +29,12 @@ def _exp(x: Value) -> Value:
     for power in reversed(range(7)):
         series = series.multiply_add(r, 1 / math.factorial(power))
     return series * ((rounded.view(I32) + 127) << 23).view(F32)
+
+
+@register_jitable
+def padded_length(count: int) -> int:
+    """Whole panels, as in the rows of a buffer and in the backend's vectors."""
+    return -(-count // PANEL_ROWS) * PANEL_ROWS
 
 
 @register_jitable
@@ -55,13 +61,17 @@ def normalise(code: Emitter, row: Value, padded: Value, width: Value, weight: Va
 
 
 @routine()
-def apply_gate(code: Emitter, row: Value, padded: Value, gate: Value, linear: Value, cubic: Value) -> None:
-    """row *= gate * sigmoid(linear * gate + cubic * gate**3)"""
+def apply_gate(
+    code: Emitter, row: Value, padded: Value, gate: Value, linear: Value, cubic: Value, power: Value
+) -> None:
+    """row *= gate**power * sigmoid(linear * gate + cubic * gate**3), for a power of 0 or 1"""
     floats, row, gate = instruction_set().floats, row.pointer(), gate.pointer()
     with code.loop(0, padded * 4, 4 * floats.count) as at:
         g = (gate + at).load(floats)
         exponent = (g * cubic).multiply_add(g, linear) * g
-        (row + at).store((row + at).load(floats) * (g / (_exp(exponent * -1.0) + 1.0)))
+        (row + at).store(
+            (row + at).load(floats) * (g.multiply_add(power, power.like(1.0) - power) / (_exp(exponent * -1.0) + 1.0))
+        )
 
 
 @routine()

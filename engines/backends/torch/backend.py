@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engines.backends.operations import Experts, Forward, Gate, Norm, Pass, Projection, Scoring
+from engines.backends.operations import DeltaRule, Experts, Forward, Gate, Norm, Pass, Projection, Scoring
 from engines.cache.key_values import BLOCK_TOKENS, CacheShape, KeyValueCache
+from engines.cache.recurrent import DeltaShape, RecurrentState
 from engines.formats.encodings import Encoding
 from engines.formats.packed import Floats, PackedMatrix
 from engines.task import Task
@@ -54,6 +55,31 @@ class TorchOperations:
             hidden = hidden.index_add(0, tokens, out * shares[tokens, ranks, None], alpha=scale)
         return hidden
 
+    def open_by(self, x: Tensor, logits: Tensor) -> Tensor:
+        return x * logits.sigmoid()
+
+    def recur(self, inputs: Sequence[Tensor], rule: DeltaRule, state: RecurrentState) -> Tensor:
+        (source, gates, strengths, steps), shape = inputs, state.shape
+        matrices, history = state.memory.tensor_split([shape.value_heads * shape.matrix_numbers])
+        matrices = matrices.view(shape.value_heads, shape.key_size, -1)[..., : shape.value_size]
+        seen = torch.cat([history.view(-1, shape.channels), source])
+        history[:] = seen[len(source) :].flatten()
+        mixed = functional.silu(functional.conv1d(seen.T, rule.taps.view(-1, 1, shape.taps), groups=shape.channels)).T
+        *pair, values = mixed.tensor_split([shape.key_heads * shape.key_size * n for n in (1, 2)], dim=1)
+        pair = [
+            x.reshape(len(x), -1, shape.key_size).repeat_interleave(shape.value_heads // shape.key_heads, 1)
+            for x in pair
+        ]
+        queries, keys = (x * torch.rsqrt(x.square().sum(dim=-1, keepdim=True) + 1e-6) for x in pair)
+        decays = torch.exp(-rule.log_rates.exp() * functional.softplus(steps + rule.step_bias))
+        read = []
+        for token, (query, key) in enumerate(zip(queries, keys, strict=True)):
+            matrices *= decays[token, :, None, None]
+            error = values[token].reshape(-1, shape.value_size) - torch.einsum("hk,hkv->hv", key, matrices)
+            matrices += torch.einsum("h,hk,hv->hkv", strengths[token].sigmoid(), key, error)
+            read.append(torch.einsum("hk,hkv->hv", query * shape.key_size**-0.5, matrices))
+        return _normalise(torch.stack(read), rule.norm).flatten(1) * functional.silu(gates)
+
     def last(self, x: Tensor, tokens: int) -> Tensor:
         return x[-tokens:]
 
@@ -84,7 +110,9 @@ def _normalise(x: Tensor, norm: Norm | None) -> Tensor:
 
 
 def _activate(x: Tensor, activation: Gate) -> Tensor:
-    return functional.silu(x) if activation is Gate.SILU else functional.gelu(x, approximate="tanh")
+    if activation is Gate.GELU_TANH:
+        return functional.gelu(x, approximate="tanh")
+    return functional.silu(x) if activation is Gate.SILU else x.sigmoid()
 
 
 def _rotate(heads: Tensor, turns: Tensor) -> Tensor:
@@ -110,6 +138,9 @@ class TorchBackend:
     def key_value_cache(self, shape: CacheShape) -> KeyValueCache:
         size = (BLOCK_TOKENS, 2, shape.key_heads, shape.head_size)  # 2: key, value
         return KeyValueCache(shape, lambda index: torch.zeros(size, dtype=self._cache_type, device=self._device))
+
+    def recurrent_state(self, shape: DeltaShape) -> RecurrentState:
+        return RecurrentState(shape, lambda count: torch.zeros(count, device=self._device))
 
     def build_pass(self, forward: Forward, tokens: int, width: int) -> Pass:
         def run(hidden: Floats, position: int, task: Task) -> Floats:

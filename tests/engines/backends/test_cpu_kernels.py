@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from engines.backends.cpu.backend import CpuBackend
-from engines.backends.operations import Experts, Gate, Norm, Projection, Scoring
+from engines.backends.operations import DeltaRule, Experts, Gate, Norm, Projection, Scoring
 from engines.backends.torch.backend import TorchBackend
 from engines.cache.key_values import CacheShape
+from engines.cache.recurrent import DeltaShape
 from engines.errors import Cancelled
 from engines.formats.encodings import ENCODINGS
 from engines.formats.packed import PackedMatrix, pack_floats, pack_integers, pad
@@ -186,6 +187,37 @@ def test_attention_in_a_window(pair, window, elaborate):
     )
     np.testing.assert_allclose(ours, expected, atol=1e-4)
     assert np.array_equal(ours, split_otherwise)
+
+
+def recur_in_pieces(backend, shape, inputs, pieces, gain):
+    random, heads = np.random.default_rng(0), shape.value_heads
+    matrices = [
+        random_matrix(random, "float32", rows, 24)
+        for rows in (shape.channels, heads * shape.value_size, heads, heads, 1)
+    ]
+    vectors = [
+        random.normal(size=size).astype(np.float32)
+        for size in (shape.channels * shape.taps, heads, heads, shape.value_size)
+    ]
+    state = backend.recurrent_state(shape)
+
+    def forward(backend, ops, x):
+        norm = Norm(backend.vector(np.full(24, gain, np.float32)), 1e-5)
+        *parts, logits = ops.project(x, norm, [Projection(backend.matrix(matrix)) for matrix in matrices])
+        *own, weight = map(backend.vector, vectors)
+        return ops.open_by(ops.recur(parts, DeltaRule(*own, Norm(weight, 1e-3)), state), logits)
+
+    outputs = [run(backend, forward, piece) for piece in np.split(inputs, pieces)]
+    return np.concatenate(outputs)[:, : heads * shape.value_size]
+
+
+@pytest.mark.parametrize("sizes", [(1, 3, 1, 5, 1), (2, 20, 6, 70, 4), (3, 128, 3, 128, 3)], ids=str)
+@pytest.mark.parametrize("gain", [0, 0.2, 50])
+def test_the_delta_rule(pair, sizes, gain):
+    shape, inputs = DeltaShape(*sizes), np.random.default_rng(1).normal(size=(50, 24)).astype(np.float32)
+    ours, expected = (recur_in_pieces(backend, shape, inputs, [1, 3, 40, 41], gain) for backend in pair)
+    np.testing.assert_allclose(ours, expected, atol=1e-3 * np.abs(expected).max())
+    assert np.array_equal(ours, recur_in_pieces(pair[0], shape, inputs, [], gain))
 
 
 def mixture_of(name, count, chosen, renormalise):

@@ -46,9 +46,9 @@ def test_kernels_are_compiled_once_and_again_if_their_files_are_damaged(tmp_path
     def files():
         return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
 
-    assert start() == list(range(8))
+    assert start() == list(range(10))
     compiled = files()
-    assert (len(compiled), start(), files()) == (8, [], compiled)
+    assert (len(compiled), start(), files()) == (10, [], compiled)
     damaged = next(path for path in compiled if "attend" in path.name)
     data = damaged.read_bytes()
     damaged.write_bytes(data[:4096] + bytes(4096) + data[8192:])

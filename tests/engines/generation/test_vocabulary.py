@@ -73,6 +73,10 @@ def test_system_text_is_folded_into_the_first_turn_where_a_template_has_no_place
     assert ChatTemplate(template, {}).render([Message("system", "s"), Message("user", "u")]) == "[user:s\n\nu]"
 
 
+def test_a_model_that_may_think_aloud_is_asked_not_to():
+    assert ChatTemplate("{{ enable_thinking is false }}", {}).render([Message("user", "u")]) == "True"
+
+
 def test_turns_of_one_role_are_merged():
     turns = [Message("system", "s"), Message("user", "a"), Message("user", "b")]
     assert ChatTemplate(PLAIN, {}).render(turns) == "[system:s][user:a\n\nb]"

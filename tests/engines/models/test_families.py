@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 import torch
-from transformers import Gemma3Config
+from transformers import AutoConfig, AutoModelForImageTextToText, Gemma3Config
 
+from engines.errors import Cancelled
 from engines.formats.index import read_index
 from engines.generation.loop import generate
 from engines.models.registry import describe
@@ -26,6 +27,14 @@ _GEMMA_3 = {
 }
 _QWEN_EXPERTS = {"num_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 40}
 _VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_HYBRID = {
+    "head_dim": 32,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "linear_num_key_heads": 2,
+    "linear_key_head_dim": 12,
+    "linear_num_value_heads": 4,
+    "linear_value_head_dim": 10,
+}
 FAMILIES = {
     "mistral": {"sliding_window": 37, "head_dim": 16},
     "mistral without a window": {"sliding_window": None},
@@ -40,6 +49,8 @@ FAMILIES = {
         "sliding_window": 37,
         **_QWEN_EXPERTS,
     },
+    "qwen3_5_text": {**_HYBRID, "attention_bias": True, "layer_types": None, "full_attention_interval": 3},
+    "qwen3_5_moe_text": {"shared_expert_intermediate_size": 50, **_HYBRID, **_QWEN_EXPERTS},
     "gemma": {"head_dim": 16, "hidden_act": "gelu"},
     "gemma2": {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0, **_GEMMA},
     "gemma3_text": _GEMMA_3,
@@ -75,17 +86,59 @@ def test_logits_are_those_of_transformers(name, tmp_path, kernels):
         for back_to, end, piece in [(0, 256, 256), (0, 45, 1), (45, 800, 100), (770, 800, 7), (300, 400, 256)]:
             decoder.rewind(back_to)
             start = len(decoder.tokens)
-            assert start == back_to or (start, back_to) == (0, 300)  # a window has slid past that
+            assert start == back_to or back_to == 300 or decoder.needs_snapshots  # a window has slid past 300
             np.testing.assert_allclose(read_on(decoder, end, piece), expected[start:end], atol=1e-3)
         session.close()
 
 
-@pytest.mark.parametrize("name", ["gemma3_text", "qwen3_moe", "phi3"])
-def test_quantised_models_stay_close(name, tmp_path, kernels):
+@pytest.mark.parametrize("name", ["gemma3_text", "qwen3_moe", "qwen3_5_moe_text", "phi3"])
+def test_quantised_kernels_add_about_as_much_error_as_8_bit_weights_do(name, tmp_path, kernels):
     source = save_tiny_model(tmp_path / "source", config_of(name))
-    session = load(Load(str(prepare_here(source, tmp_path / "shards", "best"))), kernels, Task())
-    ours, expected = read_on(session.decoder, 200, 100), oracle_logits(oracle(source), TOKENS[:200])
-    assert np.median(np.linalg.norm(ours - expected, axis=1) / np.linalg.norm(expected, axis=1)) < 0.1
+    shards, expected = prepare_here(source, tmp_path / "shards", "best"), oracle_logits(oracle(source), TOKENS[:200])
+    errors = {}
+    for backend in ("cpu", "torch"):  # torch keeps activations in float32
+        session = load(Load(str(shards), backend), kernels, Task())
+        errors[backend] = np.median(np.linalg.norm(read_on(session.decoder, 200, 100) - expected, axis=1))
+        session.close()
+    assert errors["cpu"] < 2 * errors["torch"] < 0.3 * np.linalg.norm(expected[0])
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", "qwen3_5_moe"])
+def test_the_text_part_of_qwen_as_it_is_published(family, tmp_path, kernels):
+    """With a picture encoder beside it, and with each layer's experts in two tensors."""
+    text = config_of(f"{family}_text")
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 72}
+    model = AutoModelForImageTextToText.from_config(
+        AutoConfig.for_model(family, text_config=text, vision_config=vision)
+    )
+    source = save_tiny_model(tmp_path / "source", text)
+    plain = oracle(source)
+    model.model.language_model.load_state_dict(plain.model.state_dict())
+    model.lm_head.load_state_dict(plain.lm_head.state_dict())
+    model.save_pretrained(source, save_original_format=False)
+    session = load(Load(str(prepare_here(source, tmp_path / "shards"))), kernels, Task())
+    expected = oracle_logits(model.eval().requires_grad_(False), TOKENS[:50])
+    np.testing.assert_allclose(read_on(session.decoder, 50, 50), expected, atol=1e-3)
+    session.close()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "torch"])
+def test_a_recurrent_model_reuses_its_prompt_through_snapshots_even_after_a_stop(backend, tmp_path, kernels):
+    source = save_tiny_model(tmp_path / "source", config_of("qwen3_5_text"))
+    session = load(Load(str(prepare_here(source, tmp_path / "shards")), backend), kernels, Task())
+
+    def reply(prompt, task=None):
+        request, on_text = Generate(prompt, Sampling(0), max_tokens=8), lambda text: task and task.cancel()
+        return generate(session.decoder, session.vocabulary, request, task or Task(), on_text)
+
+    next_turn = TOKENS[:296] + TOKENS[500:520]  # the template has rewritten the last four tokens
+    expected = reply(next_turn).token_ids
+    session.decoder.rewind(0)
+    with pytest.raises(Cancelled):
+        reply(TOKENS[:300], Task())
+    warm, again = reply(next_turn), reply(next_turn)
+    assert (warm.reused_tokens, again.reused_tokens) == (292, 308)
+    assert warm.token_ids == again.token_ids == expected
     session.close()
 
 

@@ -10,10 +10,12 @@ from engines.backends.cpu.inputs import INPUTS, INPUTS_KERNEL
 from engines.backends.cpu.instructions import has_matrix_unit
 from engines.backends.cpu.product import PRODUCT, product_kernel
 from engines.backends.cpu.program import Buffer, BufferPool, Program, Step, record
+from engines.backends.cpu.residual import ADD_ROWS, ADD_ROWS_KERNEL
 from engines.backends.cpu.tiles import INPUT_GROUP_BYTES
 from engines.backends.operations import Gate, Norm, Projection
 from engines.formats.encodings import BLOCK_ROWS, GROUP_COLUMNS, PANEL_ROWS, round_up
 from engines.formats.packed import PackedMatrix
+from engines.layers.rotary import Rotary
 
 _ROW_GAP_BYTES = 64  # keeps rows whose size is a power of two out of each other's cache sets
 _SMALLEST_JOB, _LARGEST_JOB = 100_000, 100_000_000  # multiplications
@@ -30,6 +32,7 @@ class Stages:
         self.program = program
         self.compiler = compiler
         self._pool = pool
+        self._turns: dict[tuple[Rotary, int], int] = {}
         self._zeros = np.zeros(0, np.float32)
 
     def floats(self, tokens: int, width: int) -> Buffer:
@@ -46,6 +49,7 @@ class Stages:
         zero: int,
         norm: Norm | None = None,
         gate: tuple[Buffer, Gate] | None = None,
+        opening: Buffer | None = None,
         order: Buffer | None = None,
         may_bundle: bool = True,
     ) -> Inputs:
@@ -55,7 +59,7 @@ class Stages:
         bundle = matrix_unit.BUNDLE_TOKENS if bundled else 1
         bundles, bundle_bytes = -(-tokens // bundle), bundle * padded // GROUP_COLUMNS * INPUT_GROUP_BYTES
         out = self._pool.take(bundles, bundle_bytes + _ROW_GAP_BYTES, padded) if zero else self.floats(tokens, padded)
-        linear, cubic = gate[1].value if gate else (0, 0)
+        linear, cubic, power = gate[1].value if gate else (0, 0, 0)
         arguments = record(
             INPUTS,
             source=x.address,
@@ -67,6 +71,9 @@ class Stages:
             gate=gate[0].address if gate else 0,
             linear=linear,
             cubic=cubic,
+            power=power,
+            opening=opening.address if opening else 0,
+            opening_stride=opening.stride if opening else 0,
             norm=self.program.hold(norm.weight) if norm else 0,
             epsilon=norm.epsilon if norm else 0,
             zero=zero,
@@ -104,6 +111,22 @@ class Stages:
             self.program.need_scratch(matrix_unit.scratch_bytes(columns))
         address, panels = self.compiler.address(kernel(matrix.encoding.name)), -(-matrix.rows // PANEL_ROWS)
         return Step(address, arguments, panels, *job_limits(columns, out.tokens))
+
+    def add_rows(
+        self, hidden: Buffer, source: Buffer, scale: float, chosen: int = 1, shares: int = 0, rows: int = 0
+    ) -> Buffer:
+        places = {"source": source.address, "stride": source.stride, "out": hidden.address, "out_stride": hidden.stride}
+        arguments = record(ADD_ROWS, width=hidden.width, scale=scale, chosen=chosen, shares=shares, rows=rows, **places)
+        self.program.add_stage(Step(self.compiler.address(ADD_ROWS_KERNEL), arguments, hidden.tokens))
+        return hidden
+
+    def turns(self, rotary: Rotary, tokens: int) -> int:
+        """The address of cosines and sines that are brought up to date before each run."""
+        if (rotary, tokens) not in self._turns:
+            turns = rotary.turns(0, tokens)
+            self.program.before_run.append(lambda position: np.copyto(turns, rotary.turns(position, tokens)))
+            self._turns[rotary, tokens] = self.program.hold(turns)
+        return self._turns[rotary, tokens]
 
     def table(self, entries: int) -> Buffer:
         """Room for numbers of up to 8 bytes."""

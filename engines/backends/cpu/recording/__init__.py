@@ -1,0 +1,1 @@
+"""Turns each operation into stages of a program, whose jobs call the kernels."""

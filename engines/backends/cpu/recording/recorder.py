@@ -1,0 +1,68 @@
+"""The fused operations, recorded as stages of a program."""
+
+from collections.abc import Sequence
+
+from engines.backends.cpu.program import Buffer
+from engines.backends.cpu.recording.attention import AddressedCache, record_attention
+from engines.backends.cpu.recording.delta_rule import record_delta_rule
+from engines.backends.cpu.recording.experts import record_experts
+from engines.backends.cpu.recording.stages import Inputs, Stages
+from engines.backends.operations import DeltaRule, Experts, Gate, Norm, Projection, Scoring
+from engines.cache.recurrent import RecurrentState
+
+
+class Recorder:
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._program = stages, stages.program
+
+    def project(self, x: Buffer, norm: Norm, projections: Sequence[Projection]) -> list[Buffer]:
+        stages = self._stages
+        inputs = {zero: stages.add_inputs(x, zero, norm) for zero in {p.matrix.encoding.zero for p in projections}}
+        outs = [stages.floats(x.tokens, projection.matrix.rows) for projection in projections]
+        self._program.add_stage(
+            *(stages.product(inputs[p.matrix.encoding.zero], p, out) for p, out in zip(projections, outs, strict=True))
+        )
+        return outs
+
+    def add_projection(
+        self, hidden: Buffer, x: Buffer, projection: Projection, scale: float, norm: Norm | None = None
+    ) -> Buffer:
+        return self._add(hidden, self._stages.add_inputs(x, projection.matrix.encoding.zero), projection, scale, norm)
+
+    def add_gated(
+        self,
+        hidden: Buffer,
+        gate: Buffer,
+        up: Buffer,
+        activation: Gate,
+        down: Projection,
+        scale: float,
+        norm: Norm | None = None,
+    ) -> Buffer:
+        inputs = self._stages.add_inputs(up, down.matrix.encoding.zero, gate=(gate, activation))
+        return self._add(hidden, inputs, down, scale, norm)
+
+    def last(self, x: Buffer, tokens: int) -> Buffer:
+        return Buffer(x.data[-tokens:], x.width, owner=x)
+
+    def open_by(self, x: Buffer, logits: Buffer) -> Buffer:
+        return self._stages.add_inputs(x, 0, opening=logits).buffer
+
+    def attend(self, queries: Buffer, keys: Buffer, values: Buffer, scoring: Scoring, cache: AddressedCache) -> Buffer:
+        return record_attention(self._stages, queries, keys, values, scoring, cache)
+
+    def recur(self, inputs: Sequence[Buffer], rule: DeltaRule, state: RecurrentState) -> Buffer:
+        return record_delta_rule(self._stages, inputs, rule, state)
+
+    def add_experts(self, hidden: Buffer, norm: Norm, mixture: Experts, scale: float) -> Buffer:
+        [logits] = self.project(hidden, norm, [mixture.router])
+        return record_experts(self._stages, hidden, logits, norm, mixture, scale)
+
+    def _add(self, hidden: Buffer, inputs: Inputs, projection: Projection, scale: float, norm: Norm | None) -> Buffer:
+        stages, program = self._stages, self._program
+        if norm is None:
+            program.add_stage(stages.product(inputs, projection, hidden, add_scaled=scale))
+            return hidden
+        result = stages.floats(hidden.tokens, hidden.width)
+        program.add_stage(stages.product(inputs, projection, result))
+        return stages.add_rows(hidden, stages.add_inputs(result, 0, norm).buffer, scale)
