@@ -154,10 +154,7 @@ class Chats(QObject):
 
     def _publish(self, save: bool = False) -> None:
         if self._draft:
-            started = time.monotonic()
             self._write(self._draft, save)
-            # A long table is slow to draw, and drawing must not take the processor from the model.
-            self._throttle.setInterval(max(_SHOW_EVERY_MS, round((time.monotonic() - started) * 1000 / _DRAWING_SHARE)))
 
     def _write(self, draft: _Draft, save: bool) -> None:
         if not (draft.text or draft.finished):
@@ -167,7 +164,10 @@ class Chats(QObject):
             row, content=draft.text, model=draft.model, finished=draft.finished, fullness=draft.fullness
         )
         if draft.chat == self.current:
+            started = time.monotonic()
             self._show(draft.turn)
+            # A long table is slow to draw, and drawing must not take the processor from the model.
+            self._throttle.setInterval(max(_SHOW_EVERY_MS, round((time.monotonic() - started) * 1000 / _DRAWING_SHARE)))
         if save or time.monotonic() - draft.saved_at >= _SAVE_EVERY_SECONDS:
             draft.saved_at = time.monotonic()
             self._store.update(draft.turn)

@@ -20,7 +20,8 @@ from engines.formats.quantiser import quantise
 from engines.formats.records import flush_to_disk
 from engines.formats.safetensors_reader import SafetensorsReader
 from engines.formats.shards import write_shard
-from engines.layers.parts import Tensor
+from engines.layers.feed_forward import MixtureOfExperts
+from engines.layers.parts import Tensor, tensors_of
 from engines.models.architecture import Architecture
 from engines.models.registry import describe
 from engines.protocol import Phase, Prepare
@@ -54,6 +55,7 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
     architecture, quality = describe(description.config), QUALITIES[request.quality]
     encodings = {t.name: quality.encoding(architecture, t, reader.encoding(t)) for t in architecture.tensors()}
     reader.require_no_others(architecture.tensors())
+    _require_uniform_experts(architecture, encodings)
     done, total = 0, sum(tensor.size for tensor in architecture.tensors())
 
     def advance(weights: int) -> None:
@@ -70,6 +72,14 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
             files[shard] = _sealed(draft / shard)
             entries |= {tensor.name: {"encoding": encodings[tensor.name].name, "shard": shard} for tensor in tensors}
     Index(request.fingerprint, quality.name, description, entries, files).write(draft)
+
+
+def _require_uniform_experts(architecture: Architecture, encodings: Mapping[str, Encoding]) -> None:
+    """One kernel serves all of a layer's experts."""
+    for mixture in (layer.feed_forward for layer in architecture.layers):
+        experts = mixture.experts if isinstance(mixture, MixtureOfExperts) else ()
+        if len({encodings[tensor.name] for tensor in tensors_of(*experts)}) > 1:
+            raise LaminaError("This model's experts mix several number types. Choose a quality other than original.")
 
 
 def _sealed(file: Path) -> FileFacts:
