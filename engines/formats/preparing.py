@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from engines.errors import LaminaError
 from engines.formats import source
 from engines.formats.description import resolve
 from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, Encoding, stored_bytes

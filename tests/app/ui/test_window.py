@@ -108,7 +108,7 @@ def test_a_full_chat_says_so_after_a_restart(app, launch, stocked_home):
 
 def test_a_retry_that_fails_gives_the_earlier_reply_back(app, stocked_home):
     start_reply(app)
-    app.wait(lambda: len(app.state.chats.turns[1].content) > 400)
+    app.wait(lambda: len(app.state.chats.turns[1].content) > 1500)
     app.click("Stop")
     app.wait_until_idle()
     before, engine = stored(stocked_home), app.state.runner._engine.process_id
