@@ -1,9 +1,7 @@
 """The box in which the user writes, with the button that sends or stops."""
 
-import math
-
-from PySide6.QtCore import QSizeF, Qt, Signal
-from PySide6.QtGui import QInputMethodEvent, QKeyEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
 from app.state.app import AppState
@@ -21,8 +19,8 @@ class _Input(QPlainTextEdit):
         self._composing = False
         with_look(self, "bare").setAccessibleName("Message")
         self.document().setDocumentMargin(_PADDING)
-        self.document().documentLayout().documentSizeChanged.connect(self._fit)
-        self._fit(QSizeF(0, 1))
+        self.textChanged.connect(self._fit)
+        self._fit()
 
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:
         self._composing = bool(event.preeditString())
@@ -36,15 +34,20 @@ class _Input(QPlainTextEdit):
         elif not self._composing:  # there, Enter confirms the characters
             self.submitted.emit()
 
-    def _fit(self, size: QSizeF) -> None:
-        """A plain text document measures its height in lines."""
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def _fit(self) -> None:
         self.ensurePolished()
-        lines = min(max(1, round(size.height())), _MOST_LINES)
-        self.setFixedHeight(math.ceil(lines * (self.fontMetrics().lineSpacing() + 1)) + 2 * _PADDING + 1)
-        scrolls = (
-            Qt.ScrollBarPolicy.ScrollBarAsNeeded if lines == _MOST_LINES else Qt.ScrollBarPolicy.ScrollBarAlwaysOff
-        )
-        self.setVerticalScrollBarPolicy(scrolls)
+        document, line = self.document(), self.fontMetrics().lineSpacing() + 1
+        blocks = [document.findBlockByNumber(number) for number in range(min(document.blockCount(), _MOST_LINES))]
+        for block in blocks:
+            self.blockBoundingRect(block)  # has it wrapped, which Qt otherwise puts off until it is painted
+        lines = min(sum(max(1, block.lineCount()) for block in blocks), _MOST_LINES)
+        self.setFixedHeight(lines * line + 2 * _PADDING + 1)
+        policy = Qt.ScrollBarPolicy
+        self.setVerticalScrollBarPolicy(policy.ScrollBarAsNeeded if lines == _MOST_LINES else policy.ScrollBarAlwaysOff)
 
 
 class Composer(QFrame):

@@ -139,6 +139,19 @@ def test_unsent_text_is_there_after_a_restart(app, launch, stocked_home):
     assert launch(stocked_home).chat.composer.input.toPlainText() == "half a\nthought"
 
 
+def test_the_input_box_grows_with_its_text_however_that_arrives(app, launch, stocked_home):
+    field, heights = app.chat.composer.input, []
+    for text in ("a", "a\nb", "word " * 60, "word " * 600, "a\n" * 50):
+        field.setPlainText(text)
+        heights.append(field.height())
+    assert heights[0] < heights[1] < heights[2] < heights[3] == heights[4]
+    field.setPlainText("word " * 600)
+    app = launch(stocked_home)
+    app.wait(lambda: app.chat.composer.input.height() == heights[3], 5000)
+    app.chat.composer.input.clear()
+    assert app.chat.composer.input.height() == heights[0]
+
+
 def test_a_second_window_is_refused(app, stocked_home):
     with pytest.raises(LaminaError, match="already open"):
         AppState(stocked_home)
