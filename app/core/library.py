@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from app.core.home import Home
 from app.core.sources import RemoteFile, Snapshot, Source, local_path
 from engines.errors import LaminaError
+from engines.formats.index import REMEDY
 from engines.formats.records import Damaged, read_record, write_record
 from engines.protocol import Phase
 from engines.task import POLL_SECONDS, Task
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 LONGEST_NAME = 200
 _RECORD_FILE = "model.json"
-_REMEDY = "Add the model again."
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Library:
 
 
 def _read_entry(record: Path) -> Entry:
-    fields = read_record(record, FORMAT_VERSION, _REMEDY)
+    fields = read_record(record, FORMAT_VERSION, REMEDY)
     try:
         snapshot = fields.pop("snapshot")
         downloads = tuple(RemoteFile(**file) for file in snapshot.pop("downloads"))
@@ -136,4 +136,4 @@ def _read_entry(record: Path) -> Entry:
             source=Source(**fields.pop("source")), snapshot=Snapshot(downloads=downloads, **snapshot), **fields
         )
     except (TypeError, KeyError, AttributeError) as error:
-        raise Damaged(record, _REMEDY) from error
+        raise Damaged(record, REMEDY) from error

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from engines.errors import LaminaError
 from engines.formats.source import FRESH_COPY
 
-MOST_LAYERS = 1000
+_MOST_LAYERS = 1000
 MOST_EXPERTS = 50_000  # over all layers
 _LARGEST_SIZE = 1 << 24
 
@@ -31,6 +31,10 @@ class Config:
         if not isinstance(value, (int, float) if isinstance(default, float) else type(default)):
             raise _damaged(name, f"of the type {type(default).__name__}")
         return cast(Value, value)
+
+    @property
+    def layer_count(self) -> int:
+        return self.count("num_hidden_layers", most=_MOST_LAYERS)
 
     def text_part(self) -> "Config":
         """Of a model that also sees pictures; of any other, all of it."""

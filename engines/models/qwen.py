@@ -1,7 +1,7 @@
 """Qwen2 and 2.5, with biases; Qwen3, with a norm on each head; and Qwen3's mixtures of experts."""
 
 from engines.models.architecture import Architecture
-from engines.models.config import MOST_LAYERS, Config
+from engines.models.config import Config
 from engines.models.traits import ExpertTraits, Traits
 from engines.models.transformer import assemble
 
@@ -25,11 +25,10 @@ def qwen3(config: Config, experts: ExpertTraits | None = None) -> Architecture:
 
 def qwen3_moe(config: Config) -> Architecture:
     step, listed = config.count("decoder_sparse_step", 1), config.get("mlp_only_layers", list[int]())
-    layers = range(config.count("num_hidden_layers", most=MOST_LAYERS))
     experts = ExpertTraits(
         count=config.count("num_experts", config.get("num_local_experts", 0)),
         inner=config.count("moe_intermediate_size"),
         renormalise=config.get("norm_topk_prob", False),
-        dense_layers=[index for index in layers if index in listed or (index + 1) % step],
+        dense_layers=[index for index in range(config.layer_count) if index in listed or (index + 1) % step],
     )
     return qwen3(config, experts)

@@ -4,7 +4,7 @@ from engines.cache.recurrent import DeltaShape
 from engines.layers.attention import FULL
 from engines.layers.delta_net import LINEAR
 from engines.models.architecture import Architecture
-from engines.models.config import MOST_LAYERS, Config, Unsupported
+from engines.models.config import Config, Unsupported
 from engines.models.traits import ExpertTraits, Traits
 from engines.models.transformer import assemble
 
@@ -12,13 +12,9 @@ from engines.models.transformer import assemble
 def qwen3_5(config: Config, experts: ExpertTraits | None = None) -> Architecture:
     config = config.text_part()
     if not config.get("layer_types", []):
-        interval, layers = (
-            config.count("full_attention_interval", 4),
-            config.count("num_hidden_layers", most=MOST_LAYERS),
-        )
-        config = Config(
-            {**config.fields, "layer_types": [LINEAR if (n + 1) % interval else FULL for n in range(layers)]}
-        )
+        interval = config.count("full_attention_interval", 4)
+        kinds = [LINEAR if (index + 1) % interval else FULL for index in range(config.layer_count)]
+        config = Config({**config.fields, "layer_types": kinds})
     sizes = ("num_key_heads", "key_head_dim", "num_value_heads", "value_head_dim", "conv_kernel_dim")
     shape = DeltaShape(*(config.count(f"linear_{size}") for size in sizes))
     if shape.value_heads % shape.key_heads:

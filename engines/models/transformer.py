@@ -10,7 +10,7 @@ from engines.layers.delta_net import LINEAR, DeltaNet
 from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts, Network
 from engines.layers.parts import Fused, Linear, RmsNorm, Tensor
 from engines.models.architecture import Architecture, Layer
-from engines.models.config import MOST_EXPERTS, MOST_LAYERS, Config, Unsupported
+from engines.models.config import MOST_EXPERTS, Config, Unsupported
 from engines.models.traits import NETWORK_NAMES, Traits
 
 _GATES = {"silu": Gate.SILU, "swish": Gate.SILU, "gelu_pytorch_tanh": Gate.GELU_TANH, "gelu_new": Gate.GELU_TANH}
@@ -18,7 +18,7 @@ _POSITION_SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn", "longrop
 
 
 def assemble(config: Config, traits: Traits) -> Architecture:
-    builder, layers = _Builder(config, traits), config.count("num_hidden_layers", most=MOST_LAYERS)
+    builder, layers = _Builder(config, traits), config.layer_count
     if traits.experts and traits.experts.count * layers > MOST_EXPERTS:
         raise Unsupported(f"it has more than {MOST_EXPERTS:,} experts in all")
     embedding = Linear("model.embed_tokens", config.count("vocab_size"), builder.width)

@@ -28,8 +28,10 @@ class UserView(QWidget):
         self.text.setMinimumWidth(1)
         layout = row(STRETCH, bubble)
         layout.setStretch(1, 1000)
-        left_out = label("Too long, so the model has not read this", "caption")
-        self.setLayout(layout if turn.finished else column(layout, row(STRETCH, left_out), gap=0.5))
+        whole = column(layout, gap=0.5)
+        if not turn.finished:
+            whole.addLayout(row(STRETCH, label("Too long, so the model has not read this", "caption")))
+        self.setLayout(whole)
 
 
 class ReplyView(QWidget):

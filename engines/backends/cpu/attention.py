@@ -30,7 +30,7 @@ _SCORE_PADDING = 16  # floats between rows of scores, so that the rows do not co
 
 def scratch_bytes(queries: int, head_size: int, context: int) -> int:
     """What `attend` needs for this many query heads times tokens."""
-    row = 1 + 2 * round_up(head_size, PANEL_ROWS) + round_up(context, PANEL_ROWS) + _SCORE_PADDING
+    row: int = 1 + 2 * padded_length(head_size) + padded_length(context) + _SCORE_PADDING
     return _RECORD_BYTES + 4 * queries * row
 
 

@@ -18,11 +18,12 @@ from engines.backends.cpu.recording.attention import AddressedCache
 from engines.backends.cpu.recording.recorder import Recorder
 from engines.backends.cpu.recording.stages import Stages
 from engines.backends.cpu.residual import ADD_ROWS_KERNEL
+from engines.backends.cpu.rows import padded_length
 from engines.backends.cpu.team import WORK_KERNEL, Team
 from engines.backends.operations import Forward, Pass
 from engines.cache.key_values import CacheShape
 from engines.cache.recurrent import DeltaShape, RecurrentState
-from engines.formats.encodings import PANEL_ROWS, Encoding
+from engines.formats.encodings import Encoding
 from engines.formats.memory import allocate
 from engines.formats.packed import Floats, PackedMatrix
 from engines.task import Task
@@ -58,7 +59,7 @@ class CpuBackend:
         return packed
 
     def vector(self, values: Floats) -> Floats:
-        return np.pad(values, (0, -len(values) % PANEL_ROWS))
+        return np.pad(values, (0, padded_length(len(values)) - len(values)))
 
     def key_value_cache(self, shape: CacheShape) -> AddressedCache:
         return AddressedCache(shape, self._cache_encoding)

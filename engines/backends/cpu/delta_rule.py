@@ -11,7 +11,6 @@ from engines.backends.cpu.instructions import instruction_set
 from engines.backends.cpu.kernels import Kernel, arguments, floats_at, record_at
 from engines.backends.cpu.rows import apply_gate, copy_padded, normalise, padded_length
 from engines.cache.recurrent import DeltaShape
-from engines.formats.encodings import PANEL_ROWS, round_up
 
 # `taps` is [channels, tap_count], and `history` holds the inputs of the tap_count - 1 tokens before these.
 CONVOLUTION = arguments("source out stride tokens channels taps tap_count history")
@@ -27,7 +26,7 @@ _VECTORS = 4  # of a matrix's columns, updated together
 
 
 def scratch_bytes(shape: DeltaShape) -> int:
-    vectors = 2 * round_up(shape.key_size, PANEL_ROWS) + 2 * round_up(shape.value_size, PANEL_ROWS)
+    vectors = 2 * padded_length(shape.key_size) + 2 * padded_length(shape.value_size)
     return 4 * max(vectors, (shape.taps + 1) * ITEM_CHANNELS)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from engines.backends.cpu import delta_rule
 from engines.backends.cpu.program import Buffer, Step, record
 from engines.backends.cpu.recording.stages import Stages
+from engines.backends.cpu.rows import padded_length
 from engines.backends.operations import DeltaRule
 from engines.cache.recurrent import RecurrentState
-from engines.formats.encodings import PANEL_ROWS, round_up
 
 
 def record_delta_rule(stages: Stages, inputs: Sequence[Buffer], rule: DeltaRule, state: RecurrentState) -> Buffer:
@@ -42,7 +42,7 @@ def record_delta_rule(stages: Stages, inputs: Sequence[Buffer], rule: DeltaRule,
         step_bias=program.hold(rule.step_bias),
         norm=program.hold(rule.norm.weight),
         epsilon=rule.norm.epsilon,
-        ones=program.hold(np.ones(round_up(shape.key_size, PANEL_ROWS), np.float32)),
+        ones=program.hold(np.ones(padded_length(shape.key_size), np.float32)),
         matrices=matrices,
         **vars(shape),
     )

@@ -11,6 +11,7 @@ from engines.backends.cpu.instructions import has_matrix_unit
 from engines.backends.cpu.product import PRODUCT, product_kernel
 from engines.backends.cpu.program import Buffer, BufferPool, Program, Step, record
 from engines.backends.cpu.residual import ADD_ROWS, ADD_ROWS_KERNEL
+from engines.backends.cpu.rows import padded_length
 from engines.backends.cpu.tiles import INPUT_GROUP_BYTES
 from engines.backends.operations import Gate, Norm, Projection
 from engines.formats.encodings import BLOCK_ROWS, GROUP_COLUMNS, PANEL_ROWS, round_up
@@ -36,11 +37,11 @@ class Stages:
         self._zeros = np.zeros(0, np.float32)
 
     def floats(self, tokens: int, width: int) -> Buffer:
-        return self._pool.take(tokens, 4 * round_up(width, PANEL_ROWS) + _ROW_GAP_BYTES, width)
+        return self._pool.take(tokens, 4 * padded_length(width) + _ROW_GAP_BYTES, width)
 
     def zeros(self, count: int) -> int:
         if len(self._zeros) < count:
-            self._zeros = np.zeros(round_up(count, PANEL_ROWS), np.float32)
+            self._zeros = np.zeros(padded_length(count), np.float32)
         return self.program.hold(self._zeros)
 
     def add_inputs(
