@@ -5,13 +5,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 from engines.errors import LaminaError
 from engines.formats import source
-from engines.formats.index import TOKENIZER_FILE, Description, Turning
-from engines.layers.attention import FULL, SLIDING
+from engines.formats.index import TOKENIZER_FILE, Description
+from engines.formats.rotaries import resolve_rotaries
 
 # Some models end a turn with one of these and yet leave it out of their end tokens.
 _TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>")
@@ -30,7 +29,7 @@ def resolve(folder: Path, target: Path) -> Description:
             whole = AutoConfig.from_pretrained(staging, trust_remote_code=False)
             config = whole.get_text_config()
             config.tie_word_embeddings = whole.tie_word_embeddings
-            rotaries = _rotaries(config)
+            rotaries = resolve_rotaries(config)
             tokenizer = AutoTokenizer.from_pretrained(staging, trust_remote_code=False)
             vocabulary = tokenizer.backend_tokenizer.to_str()
         except Exception as error:  # the libraries raise a dozen kinds, bare Exception among them
@@ -51,26 +50,3 @@ def resolve(folder: Path, target: Path) -> Description:
         special_tokens={name: text for name, text in tokenizer.special_tokens_map.items() if isinstance(text, str)},
         end_tokens=sorted({token for token in flat if isinstance(token, int)}),
     )
-
-
-def _rotaries(config: Any) -> dict[str, Turning]:
-    """Taken from the family's own rotary module, so that every kind of scaling is exactly the oracle's."""
-    with torch.device("meta"):
-        module = type(AutoModel.from_config(config, trust_remote_code=False).rotary_emb)
-    rotary, rotaries = module(config), {}
-    for kind in (FULL, SLIDING):
-        has_own = kind in config.rope_parameters
-        prefix, parameters = (f"{kind}_", config.rope_parameters[kind]) if has_own else ("", config.rope_parameters)
-        if not hasattr(rotary, f"{prefix}inv_freq"):
-            continue  # the model has no layer of this kind
-        frequencies = getattr(rotary, f"{prefix}inv_freq").tolist()
-        near_tokens = far_frequencies = None
-        if parameters["rope_type"] == "longrope":
-            near_tokens, far = parameters["original_max_position_embeddings"], module(config)
-            far(torch.zeros(1), torch.tensor([[near_tokens]]), *([kind] if has_own else []))
-            far_frequencies = getattr(far, f"{prefix}inv_freq").tolist()
-        magnitude = float(getattr(rotary, f"{prefix}attention_scaling"))
-        rotaries[kind] = Turning(
-            frequencies=frequencies, magnitude=magnitude, near_tokens=near_tokens, far_frequencies=far_frequencies
-        )
-    return rotaries
