@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from engines.errors import LaminaError
 from engines.models import gemma, llama, mistral, phi, qwen, qwen3_5
 from engines.models.architecture import Architecture
 from engines.models.config import Config, Unsupported
@@ -38,6 +37,4 @@ def describe(fields: Mapping[str, Any]) -> Architecture:
     classes = config.get("architectures", list[str]()) or [model_class]
     if model_class.lower() not in (str(name).lower() for name in classes):
         raise Unsupported(f"its architecture is {classes[0]!r}")
-    if fields.get("quantization_config"):
-        raise LaminaError("Lamina cannot read weights that are already quantised. Choose the unquantised model.")
     return recipe(config)

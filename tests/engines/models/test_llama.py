@@ -84,7 +84,6 @@ VALID = {
     [
         ({"model_type": "mamba"}, "architecture is 'mamba'"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-        ({"quantization_config": {"bits": 4}}, "already quantised"),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
         ({"rope_scaling": {"type": "novel"}}, "novel"),
         ({"num_key_value_heads": 3}, "heads"),
