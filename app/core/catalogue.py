@@ -30,7 +30,7 @@ class Offer:
     def fit(self, quality: str, hardware: Hardware) -> Fit:
         architecture, chosen = describe(self.config), QUALITIES[quality]
         plan = parse_plan(None, len(architecture.layers))
-        return place(architecture, chosen.encodings(architecture), ENCODINGS[chosen.cache], plan, hardware).fit
+        return place(architecture, chosen.layouts(architecture), ENCODINGS[chosen.cache], plan, hardware).fit
 
 
 def read_catalogue() -> list[Offer]:

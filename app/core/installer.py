@@ -125,8 +125,8 @@ class Installer:
 
     def _require_disk(self, snapshot: Snapshot, folder: Path, quality: str) -> None:
         architecture = describe(layout.read_config(layout.files_in(folder), folder.joinpath))
-        encodings = QUALITIES[quality].encodings(architecture)
-        shards = sum(stored_bytes(tensor.shape, encodings[tensor.name]) for tensor in architecture.tensors())
+        layouts = QUALITIES[quality].layouts(architecture)
+        shards = sum(stored_bytes(tensor.shape, layouts[tensor.name]) for tensor in architecture.tensors())
         needed = shards + sum(file.bytes_missing(folder) for file in snapshot.downloads) + _SPARE_DISK_BYTES
         free = shutil.disk_usage(self._library.home.root).free
         if needed > free:

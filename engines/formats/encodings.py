@@ -1,17 +1,19 @@
 """The description of the packed weight format, from which packers and kernels are generated.
 
-A matrix is bytes of shape [blocks, groups, group_bytes]. A block is 16 rows, interleaved so that one
-vector lane belongs to one row and a product needs no horizontal sum. A group is 32 columns.
+A matrix is one or more ranges of columns, each bytes of shape [blocks, spans, span_bytes]. A block is 16 rows,
+interleaved so that one vector lane belongs to one row and a product needs no horizontal sum. A span is one or
+more groups of 32 columns.
 
-Floats:    a group is [32 columns, 16 rows].
-Integers:  a group is one or more bit planes, lowest bits first, then 16 float16 scales; a weight is
-           scale * (code - zero). The 32 columns form 8 steps of 4. A plane is lines of
+Floats:    a span is one group, [32 columns, 16 rows].
+Integers:  a span is its groups' codes, then 16 float16 scales, then 16 offsets and the sub-scales if it has them.
+           A group's columns form 8 steps of 4, in one or more bit planes, lowest bits first. A plane is lines of
            [16 rows, 4 columns] bytes, and each byte holds the fields of 8 / width consecutive steps.
+           Sub-scales, followed by sub-minimums, are one little-endian bit string a row, in lines of [16 rows] words.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
 BLOCK_ROWS = 16
 PANEL_ROWS = 64  # rows are padded to whole panels, which every register tile divides
@@ -35,27 +37,77 @@ class Field:
     place: int
 
 
+class Offsets(IntEnum):
+    """How a code becomes a weight. The value is the bytes that this takes in each row of a span."""
+
+    NONE = 0  # scale * (code - 2**(bits - 1)), or scale * table[code]
+    ZEROS = 1  # scale * (code - zero), with a byte for the zero
+    MINIMUMS = 2  # scale * code + minimum, with a float16 for the minimum
+
+
+@dataclass(frozen=True)
+class SubScales:
+    """Small whole numbers that multiply a span's scale, and others its minimum, for a few columns each."""
+
+    columns: int  # 16 or 32
+    bits: int
+    zero: int = 0  # the code that stands for a sub-scale of 0
+
+
 @dataclass(frozen=True)
 class Encoding:
     name: str
     bits: int
+    span: int = GROUP_COLUMNS  # columns
+    offsets: Offsets = Offsets.NONE
+    sub_scales: SubScales | None = None
+    table: tuple[int, ...] = ()  # 16 signed bytes
 
     @property
     def is_integer(self) -> bool:
-        return self.name.startswith("int")
+        return "float" not in self.name
+
+    @property
+    def level_bits(self) -> int:
+        """A level is what kernels multiply: the code itself, or 128 more than its entry in the table."""
+        return 8 if self.table else self.bits
 
     @property
     def zero(self) -> int:
-        """The code that stands for 0.0; 0 for floats."""
-        return 1 << (self.bits - 1) if self.is_integer else 0
+        """The level that stands for 0.0, if that is the same in every span; otherwise 0."""
+        return 1 << (self.level_bits - 1) if self.is_integer and not self.offsets else 0
 
     @property
-    def code_bytes(self) -> int:
-        return self.bits * LINE_BYTES
+    def scale_columns(self) -> int:
+        """Those of a group that share a scale."""
+        return self.sub_scales.columns if self.sub_scales else GROUP_COLUMNS
 
     @property
     def group_bytes(self) -> int:
-        return self.code_bytes + (2 * BLOCK_ROWS if self.is_integer else 0)
+        return self.bits * LINE_BYTES
+
+    @property
+    def scales_at(self) -> int:
+        """Bytes into a span, as are the next two."""
+        return self.span // GROUP_COLUMNS * self.group_bytes
+
+    @property
+    def offsets_at(self) -> int:
+        return self.scales_at + (2 * BLOCK_ROWS if self.is_integer else 0)
+
+    @property
+    def sub_scales_at(self) -> int:
+        return self.offsets_at + self.offsets * BLOCK_ROWS
+
+    @property
+    def sub_scale_count(self) -> int:
+        """In each row of a span, sub-minimums included."""
+        return self.span // self.sub_scales.columns * (2 if self.offsets else 1) if self.sub_scales else 0
+
+    @property
+    def span_bytes(self) -> int:
+        bits = self.sub_scale_count * self.sub_scales.bits if self.sub_scales else 0
+        return self.sub_scales_at + round_up(bits, 32) // 32 * LINE_BYTES
 
     def fields(self, step: int) -> Iterator[Field]:
         """Where the codes of a step lie. A plane of width w takes w lines, so it starts at line `place`."""
@@ -66,15 +118,25 @@ class Encoding:
                 yield Field(place + line, slot * width, width, place)
                 place += width
 
-    def packed_shape(self, rows: int, columns: int) -> tuple[int, int, int]:
-        groups = round_up(columns, GROUP_COLUMNS) // GROUP_COLUMNS
-        return round_up(rows, PANEL_ROWS) // BLOCK_ROWS, groups, self.group_bytes
+
+def integers(bits: int, span: int = GROUP_COLUMNS, offsets: Offsets = Offsets.NONE) -> Encoding:
+    words = [f"int{bits}", f"span{span}" * (span != GROUP_COLUMNS), offsets.name.lower() * bool(offsets)]
+    return Encoding("_".join(filter(None, words)), bits, span, offsets)
 
 
+SPANS = (128, 64, GROUP_COLUMNS)  # of encodings without sub-scales
+_NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)  # GGUF's IQ4 types
 ENCODINGS = {
     encoding.name: encoding
     for encoding in (
-        *(Encoding(f"int{bits}", bits) for bits in range(2, 9)),
+        *(integers(bits, span, offsets) for bits in range(2, 9) for span in SPANS for offsets in Offsets),
+        Encoding("q2_k", 2, 256, Offsets.MINIMUMS, SubScales(16, 4)),
+        Encoding("q3_k", 3, 256, Offsets.NONE, SubScales(16, 6, zero=32)),
+        Encoding("q4_k", 4, 256, Offsets.MINIMUMS, SubScales(32, 6)),
+        Encoding("q5_k", 5, 256, Offsets.MINIMUMS, SubScales(32, 6)),
+        Encoding("q6_k", 6, 256, Offsets.NONE, SubScales(16, 8, zero=128)),
+        Encoding("iq4_nl", 4, table=_NONLINEAR),
+        Encoding("iq4_xs", 4, 256, sub_scales=SubScales(32, 6, zero=32), table=_NONLINEAR),
         Encoding("float16", 16),
         Encoding("bfloat16", 16),
         Encoding("float32", 32),
@@ -82,6 +144,30 @@ ENCODINGS = {
 }
 
 
-def stored_bytes(shape: tuple[int, ...], encoding: Encoding) -> int:
-    """Of a packed matrix [rows, columns], or of a plain vector [size]."""
-    return math.prod(encoding.packed_shape(*shape)) if len(shape) == 2 else shape[0] * encoding.bits // 8
+@dataclass(frozen=True)
+class Range:
+    """Some of a matrix's columns, in one encoding."""
+
+    encoding: Encoding
+    columns: int  # as stored: whole spans
+    ordered: bool = False  # a list says which input each column meets. Otherwise they meet the inputs in turn.
+
+    def packed_shape(self, rows: int) -> tuple[int, int, int]:
+        return round_up(rows, PANEL_ROWS) // BLOCK_ROWS, self.columns // self.encoding.span, self.encoding.span_bytes
+
+    def arrays(self, rows: int) -> dict[str, int]:
+        """The bytes of each array that it is stored in, by the ending of the array's name."""
+        blocks, spans, span_bytes = self.packed_shape(rows)
+        return {"": blocks * spans * span_bytes} | ({".order": 4 * self.columns} if self.ordered else {})
+
+
+Layout = tuple[Range, ...]  # of a matrix. A vector is float32, and has no ranges.
+
+
+def plain(encoding: Encoding, columns: int) -> Layout:
+    return (Range(encoding, round_up(columns, encoding.span)),)
+
+
+def stored_bytes(shape: tuple[int, ...], layout: Layout) -> int:
+    """Of a matrix [rows, columns] or a vector [size]."""
+    return sum(sum(each.arrays(shape[0]).values()) for each in layout) if layout else 4 * shape[0]

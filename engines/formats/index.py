@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict
 
-from engines.formats.encodings import ENCODINGS, Encoding
-from engines.formats.qualities import QUALITIES
+from engines.formats.encodings import ENCODINGS, Encoding, Layout, Range, plain
+from engines.formats.qualities import quality_named
 from engines.formats.records import Damaged, read_record, write_record
+from engines.layers.parts import Tensor
 from engines.models.architecture import Architecture
 from engines.models.registry import describe
 from engines.protocol import Phase
@@ -57,7 +58,7 @@ class Index:
     source: str  # the fingerprint of the files that it was made from
     quality: str
     description: Description
-    tensors: dict[str, dict[str, str]]  # name: encoding and shard
+    tensors: dict[str, dict[str, Any]]  # by name; see `entry_for`
     files: dict[str, FileFacts]  # by name
 
     @cached_property
@@ -66,14 +67,28 @@ class Index:
 
     @property
     def cache_encoding(self) -> Encoding:
-        return ENCODINGS[QUALITIES[self.quality].cache]
+        return ENCODINGS[quality_named(self.quality).cache]
 
-    @property
-    def encodings(self) -> dict[str, Encoding]:
-        return {name: ENCODINGS[entry["encoding"]] for name, entry in self.tensors.items()}
+    @cached_property
+    def layouts(self) -> dict[str, Layout]:
+        return {tensor.name: _layout_of(tensor, self.tensors[tensor.name]) for tensor in self.architecture.tensors()}
 
     def write(self, folder: Path) -> None:
         write_record(folder / INDEX_FILE, FORMAT_VERSION, asdict(self))
+
+
+def entry_for(tensor: Tensor, layout: Layout, shard: str) -> dict[str, Any]:
+    """Names an encoding where that says it all, and otherwise lists the ranges."""
+    encoding = layout[0].encoding if layout else ENCODINGS["float32"]
+    if layout in ((), plain(encoding, tensor.shape[-1])):
+        return {"encoding": encoding.name, "shard": shard}
+    return {"ranges": [vars(each) | {"encoding": each.encoding.name} for each in layout], "shard": shard}
+
+
+def _layout_of(tensor: Tensor, entry: dict[str, Any]) -> Layout:
+    if "ranges" in entry:
+        return tuple(Range(**each | {"encoding": ENCODINGS[each["encoding"]]}) for each in entry["ranges"])
+    return plain(ENCODINGS[entry["encoding"]], tensor.shape[1]) if tensor.is_matrix else ()
 
 
 def draft_of(folder: Path) -> Path:

@@ -2,50 +2,85 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.formats.encodings import (
-    BLOCK_ROWS,
-    GROUP_COLUMNS,
-    PANEL_ROWS,
-    STEP_COLUMNS,
-    STEPS,
-    Encoding,
-)
+from engines.formats.codes import PADDING, Codes, Order
+from engines.formats.codes import Bytes as Bytes
+from engines.formats.codes import Floats as Floats
+from engines.formats.encodings import BLOCK_ROWS, GROUP_COLUMNS, PANEL_ROWS, STEPS, Encoding, Offsets
 
-Floats = NDArray[np.float32]
-Bytes = NDArray[np.uint8]
+_OFFSET_TYPES: dict[Offsets, Any] = {Offsets.ZEROS: np.uint8, Offsets.MINIMUMS: np.float16}
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class PackedRange:
+    encoding: Encoding
+    data: Bytes  # [blocks, spans, span_bytes]
+    order: Order | None = None
+
+    @property
+    def columns(self) -> int:
+        return int(self.data.shape[1] * self.encoding.span)
+
+    def unpack(self, rows: Rows) -> Floats:
+        """[len(rows), stored columns]"""
+        block, lane = np.divmod(rows, BLOCK_ROWS)
+        if self.encoding.is_integer:
+            return self._read_codes(block, lane).weights()
+        stored = self.data.view(f"uint{self.encoding.bits}").reshape(len(self.data), -1, BLOCK_ROWS)
+        return widen(np.ascontiguousarray(stored[block, :, lane]).view(np.uint8), self.encoding)
+
+    def _read_codes(self, block: Rows, lane: Rows) -> Codes:
+        encoding = self.encoding
+
+        def section(start: int, end: int, kind: Any) -> NDArray[Any]:
+            """[len(rows), spans, numbers]"""
+            lines = self.data[..., start:end].view(kind)
+            return np.ascontiguousarray(lines.reshape(*lines.shape[:2], -1, BLOCK_ROWS)[block, :, :, lane])
+
+        # A word holds one row's 4 bytes of a line, so all 4 columns of a step are extracted at once.
+        lines = section(0, encoding.scales_at, np.uint32).reshape(len(block), -1, encoding.bits)
+        words = np.zeros((*lines.shape[:2], STEPS), np.uint32)
+        for line, shift, mask, place in _planes(encoding):
+            words |= (lines.take(line, axis=-1) >> shift & mask) << place
+        scales = section(encoding.scales_at, encoding.offsets_at, np.float16)[..., 0]
+        offsets = sub_scales = None
+        if encoding.offsets:
+            offsets = section(encoding.offsets_at, encoding.sub_scales_at, _OFFSET_TYPES[encoding.offsets])[..., 0]
+        if encoding.sub_scales:
+            strings = section(encoding.sub_scales_at, encoding.span_bytes, np.uint32)
+            sub_scales = split_bits(strings, encoding.sub_scales.bits)[..., : encoding.sub_scale_count]
+        return Codes(encoding, words.view(np.uint8).reshape(len(block), -1), scales, offsets, sub_scales)
 
 
 @dataclass(frozen=True, eq=False)
 class PackedMatrix:
-    encoding: Encoding
     rows: int
     columns: int
-    data: Bytes  # [blocks, groups, group_bytes]
+    ranges: tuple[PackedRange, ...]
 
-    def unpack(self, rows: NDArray[np.int64] | None = None) -> Floats:
+    @property
+    def encoding(self) -> Encoding:
+        return self.ranges[0].encoding
+
+    @property
+    def data(self) -> Bytes:
+        return self.ranges[0].data
+
+    def unpack(self, rows: Rows | None = None) -> Floats:
         """The chosen rows, by default all, as [len(rows), columns]."""
-        block, lane = np.divmod(np.arange(self.rows) if rows is None else rows, BLOCK_ROWS)
-        read = self._read_integers if self.encoding.is_integer else self._read_floats
-        return read(block, lane).reshape(len(block), -1)[:, : self.columns]
-
-    def _read_floats(self, block: NDArray[np.int64], lane: NDArray[np.int64]) -> Floats:
-        stored = self.data.view(f"uint{self.encoding.bits}").reshape(len(self.data), -1, BLOCK_ROWS)
-        return widen(np.ascontiguousarray(stored[block, :, lane]).view(np.uint8), self.encoding)
-
-    def _read_integers(self, block: NDArray[np.int64], lane: NDArray[np.int64]) -> Floats:
-        encoding = self.encoding
-        # A word holds one row's 4 bytes of a line, so all 4 columns of a step are extracted at once.
-        words = self.data[..., : encoding.code_bytes].view(np.uint32)
-        lines = words.reshape(*words.shape[:2], encoding.bits, BLOCK_ROWS)[block, :, :, lane]
-        codes = np.zeros((*lines.shape[:2], STEPS), np.uint32)
-        for line, shift, mask, place in _planes(encoding):
-            codes |= (lines.take(line, axis=-1) >> shift & mask) << place
-        scales = self.data[..., encoding.code_bytes :].view(np.float16)[block, :, lane].astype(np.float32)
-        weights: Floats = (codes.view(np.uint8) - np.float32(encoding.zero)) * scales[..., None]
+        rows = np.arange(self.rows) if rows is None else rows
+        weights = np.zeros((len(rows), self.columns), np.float32)
+        for each in self.ranges:
+            if each.order is None:
+                weights += each.unpack(rows)[:, : self.columns]
+            else:
+                used = each.order != PADDING
+                weights[:, each.order[used]] += each.unpack(rows)[:, used]
         return weights
 
 
@@ -62,6 +97,27 @@ def _planes(encoding: Encoding) -> NDArray[np.uint32]:
     return np.array(fields, np.uint32).transpose(1, 2, 0)
 
 
+def split_bits(words: NDArray[np.uint32], width: int) -> Bytes:
+    """Reads the last axis as one little-endian bit string, and cuts it into numbers of `width` bits."""
+    low, shift = np.divmod(np.arange(32 * words.shape[-1] // width, dtype=np.uint32) * width, np.uint32(32))
+    numbers = words[..., low] >> shift
+    if 32 % width:
+        straddles = np.flatnonzero(shift + width > 32)
+        numbers[..., straddles] |= words[..., low[straddles] + 1] << (32 - shift[straddles])
+    result: Bytes = numbers.astype(np.uint8) & np.uint8((1 << width) - 1)
+    return result
+
+
+def _join_bits(numbers: Bytes, width: int) -> NDArray[np.uint32]:
+    words = np.zeros((*numbers.shape[:-1], -(-numbers.shape[-1] * width // 32)), np.uint32)
+    for index in range(numbers.shape[-1]):
+        (word, shift), number = divmod(index * width, 32), numbers[..., index].astype(np.uint32)
+        words[..., word] |= number << shift
+        if shift + width > 32:
+            words[..., word + 1] |= number >> (32 - shift)
+    return words
+
+
 def widen(data: Bytes, encoding: Encoding) -> Floats:
     """The bytes of floats in any encoding, as float32."""
     if encoding.name == "bfloat16":
@@ -69,30 +125,41 @@ def widen(data: Bytes, encoding: Encoding) -> Floats:
     return data.view(encoding.name).astype(np.float32)
 
 
-def pad(weights: Floats) -> Floats:
-    """Extend with zeros to whole panels and groups."""
-    rows, columns = weights.shape
-    return np.pad(weights, ((0, -rows % PANEL_ROWS), (0, -columns % GROUP_COLUMNS)))
+def pad(array: NDArray[Any], row_multiple: int = 1, column_multiple: int = 1) -> NDArray[Any]:
+    """Extend the first two axes with zeros."""
+    missing = [(0, -array.shape[0] % row_multiple), (0, -array.shape[1] % column_multiple)]
+    return np.pad(array, missing + [(0, 0)] * (array.ndim - 2)) if np.any(missing) else array
 
 
-def pack_floats(weights: Floats, encoding: Encoding) -> Bytes:
-    """Lossless for padded `weights` [rows, columns] that came from a file of this encoding."""
+def _interleave(numbers: NDArray[Any]) -> Bytes:
+    """From [rows, spans, ...] to [blocks, spans, bytes], with the 16 rows of a block as the last axis."""
+    rows, spans = numbers.shape[:2]
+    lanes_last = numbers.reshape(rows // BLOCK_ROWS, BLOCK_ROWS, spans, -1).transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(lanes_last).view(np.uint8).reshape(rows // BLOCK_ROWS, spans, -1)
+
+
+def pack_floats(weights: Floats, encoding: Encoding) -> PackedRange:
+    """Lossless for `weights` [rows, columns] that came from a file of this encoding."""
+    weights = pad(weights, PANEL_ROWS, GROUP_COLUMNS)
     if encoding.name == "bfloat16":
         stored = (weights.view(np.uint32) >> 16).astype(np.uint16)
     else:
         stored = weights.astype(encoding.name)
-    interleaved = stored.reshape(-1, BLOCK_ROWS, weights.shape[1]).transpose(0, 2, 1)
-    return np.ascontiguousarray(interleaved).view(np.uint8).reshape(encoding.packed_shape(*weights.shape))
+    return PackedRange(encoding, _interleave(stored.reshape(len(stored), -1, GROUP_COLUMNS)))
 
 
-def pack_integers(codes: Bytes, scales: NDArray[np.float16], encoding: Encoding) -> Bytes:
-    """Interleave padded `codes` [rows, columns] with their `scales` [rows, groups]."""
-    blocks, groups, _ = encoding.packed_shape(*codes.shape)
-    steps = codes.view(np.uint32).reshape(blocks, BLOCK_ROWS, groups, GROUP_COLUMNS // STEP_COLUMNS)
-    steps = steps.transpose(0, 2, 3, 1)
-    lines = np.zeros((blocks, groups, encoding.bits, BLOCK_ROWS), np.uint32)
+def pack_codes(piece: Codes) -> PackedRange:
+    piece, encoding = piece.map_rows(lambda array: pad(array, PANEL_ROWS)), piece.encoding
+    words = np.ascontiguousarray(piece.codes).view(np.uint32)
+    steps = _interleave(words.reshape(len(words), -1, STEPS)).view(np.uint32)
+    steps = steps.reshape(*steps.shape[:2], STEPS, BLOCK_ROWS)
+    lines = np.zeros((*steps.shape[:2], encoding.bits, BLOCK_ROWS), np.uint32)
     for plane in _planes(encoding):
         for step, (line, shift, mask, place) in enumerate(plane.T):
             lines[:, :, line] |= (steps[:, :, step] >> place & mask) << shift
-    interleaved_scales = np.ascontiguousarray(scales.reshape(blocks, BLOCK_ROWS, groups).transpose(0, 2, 1))
-    return np.concatenate([lines.reshape(blocks, groups, -1).view(np.uint8), interleaved_scales.view(np.uint8)], 2)
+    sections = [lines.view(np.uint8).reshape(len(lines), -1, encoding.scales_at), _interleave(piece.scales)]
+    if piece.offsets is not None:
+        sections.append(_interleave(piece.offsets))
+    if encoding.sub_scales and piece.sub_scales is not None:
+        sections.append(_interleave(_join_bits(piece.sub_scales, encoding.sub_scales.bits)))
+    return PackedRange(encoding, np.concatenate(sections, axis=2), piece.order)

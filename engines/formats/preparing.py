@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engines.errors import LaminaError
 from engines.formats import source
+from engines.formats.codes import Codes, Floats
 from engines.formats.description import resolve
-from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, Encoding, stored_bytes
-from engines.formats.index import TOKENIZER_FILE, Description, FileFacts, Index, draft_of, facts_of
-from engines.formats.packed import pack_floats, pack_integers, pad
-from engines.formats.qualities import QUALITIES
+from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, Layout, stored_bytes
+from engines.formats.index import TOKENIZER_FILE, Description, FileFacts, Index, draft_of, entry_for, facts_of
+from engines.formats.packed import PackedMatrix, PackedRange, pack_codes, pack_floats
+from engines.formats.qualities import AS_IS, quality_named
 from engines.formats.quantiser import quantise
+from engines.formats.readers.opening import open_reader
+from engines.formats.readers.reader import Reader
 from engines.formats.records import flush_to_disk
-from engines.formats.safetensors_reader import SafetensorsReader
 from engines.formats.shards import write_shard
-from engines.layers.feed_forward import MixtureOfExperts
-from engines.layers.parts import Tensor, tensors_of
+from engines.layers.parts import Tensor
 from engines.models.architecture import Architecture
 from engines.models.registry import describe
 from engines.protocol import Phase, Prepare
@@ -51,12 +50,14 @@ def prepare(request: Prepare, task: Task) -> None:
 def _write_model(request: Prepare, draft: Path, task: Task) -> None:
     folder = Path(request.source)
     describe(source.read_config(source.files_in(folder), folder.joinpath))  # refuses in Lamina's words
-    reader = SafetensorsReader(folder / name for name in request.weight_files)
+    reader = open_reader(folder, request.weight_files)
     description = _untie_if_distinct(resolve(folder, draft), reader)
-    architecture, quality = describe(description.config), QUALITIES[request.quality]
-    encodings = {t.name: quality.encoding(architecture, t, reader.encoding(t)) for t in architecture.tensors()}
+    architecture = describe(description.config)
+    found = {tensor: reader.layout(tensor) for tensor in architecture.tensors()}
     reader.require_no_others(architecture.tensors())
-    _require_uniform_experts(architecture, encodings)
+    is_quantised = any(each.encoding.is_integer for layout in found.values() for each in layout)
+    quality = quality_named(AS_IS if is_quantised else request.quality)
+    layouts = {tensor.name: quality.layout(architecture, tensor, layout) for tensor, layout in found.items()}
     done, total = 0, sum(tensor.size for tensor in architecture.tensors())
 
     def advance(weights: int) -> None:
@@ -64,23 +65,15 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
         done += weights
         task.report(Phase.PREPARING, done, total)
 
-    entries: dict[str, dict[str, str]] = {}
+    entries: dict[str, dict[str, Any]] = {}
     files = {TOKENIZER_FILE: _sealed(draft / TOKENIZER_FILE)}
     with ThreadPoolExecutor(min(measure_hardware().cores, _MOST_THREADS)) as pool:
         packer = _Packer(reader, pool, advance)
-        for shard, tensors in _shards(architecture, encodings):
-            write_shard(draft / shard, {tensor.name: packer(tensor, encodings[tensor.name]) for tensor in tensors})
+        for shard, tensors in _shards(architecture, layouts):
+            write_shard(draft / shard, {tensor.name: packer(tensor, layouts[tensor.name]) for tensor in tensors})
             files[shard] = _sealed(draft / shard)
-            entries |= {tensor.name: {"encoding": encodings[tensor.name].name, "shard": shard} for tensor in tensors}
+            entries |= {tensor.name: entry_for(tensor, layouts[tensor.name], shard) for tensor in tensors}
     Index(request.fingerprint, quality.name, description, entries, files).write(draft)
-
-
-def _require_uniform_experts(architecture: Architecture, encodings: Mapping[str, Encoding]) -> None:
-    """One kernel serves all of a layer's experts."""
-    for mixture in (layer.feed_forward for layer in architecture.layers):
-        experts = mixture.experts if isinstance(mixture, MixtureOfExperts) else ()
-        if len({encodings[tensor.name] for tensor in tensors_of(*experts)}) > 1:
-            raise LaminaError("This model's experts mix several number types. Choose a quality other than original.")
 
 
 def _sealed(file: Path) -> FileFacts:
@@ -88,25 +81,30 @@ def _sealed(file: Path) -> FileFacts:
     return facts_of(file)
 
 
-def _untie_if_distinct(description: Description, reader: SafetensorsReader) -> Description:
+def _untie_if_distinct(description: Description, reader: Reader) -> Description:
     """Some fine-tunes train a head of their own and leave the config saying that it is tied."""
     untied = replace(description, config=description.config | {"tie_word_embeddings": False})
     architecture = describe(untied.config)
     head, embedding = architecture.head.matrix, architecture.embedding.matrix
-    if head.name not in reader or untied == description:
+    if not reader.holds(head) or untied == description:
         return description
-    for tensor in (head, embedding):
-        reader.encoding(tensor)
-    same = all(np.array_equal(reader.read(head, *rows), reader.read(embedding, *rows)) for rows in _pieces(head))
+    same = reader.layout(head) == reader.layout(embedding) and all(
+        np.array_equal(_as_floats(reader.read(head, *rows)), _as_floats(reader.read(embedding, *rows)))
+        for rows in _pieces(head)
+    )
     return description if same else untied
 
 
-def _shards(architecture: Architecture, encodings: Mapping[str, Encoding]) -> Iterator[tuple[str, list[Tensor]]]:
+def _as_floats(rows: Floats | list[Codes]) -> Floats:
+    return rows if isinstance(rows, np.ndarray) else np.hstack([codes.weights() for codes in rows])
+
+
+def _shards(architecture: Architecture, layouts: Mapping[str, Layout]) -> Iterator[tuple[str, list[Tensor]]]:
     for section, tensors in architecture.sections().items():
         parts: list[list[Tensor]] = []
         room = 0
         for tensor in tensors:
-            size = stored_bytes(tensor.shape, encodings[tensor.name])
+            size = stored_bytes(tensor.shape, layouts[tensor.name])
             if size > room:
                 parts.append([])
                 room = _SHARD_BYTES
@@ -124,26 +122,27 @@ def _pieces(matrix: Tensor) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class _Packer:
-    reader: SafetensorsReader
+    reader: Reader
     pool: Executor
     advance: Callable[[int], None]  # told the number of weights that were just packed
 
-    def __call__(self, tensor: Tensor, encoding: Encoding) -> NDArray[Any]:
+    def __call__(self, tensor: Tensor, layout: Layout) -> PackedMatrix | Floats:
         if not tensor.is_matrix:
             self.advance(tensor.size)
-            return self.reader.read(tensor, 0, tensor.size)
-        packed = np.empty(encoding.packed_shape(*tensor.shape), np.uint8)
+            return self.reader.vector(tensor)
+        rows, columns = tensor.shape
+        data = [np.empty(each.packed_shape(rows), np.uint8) for each in layout]
 
-        def pack(rows: tuple[int, int]) -> int:
-            weights = self.reader.read(tensor, *rows)
-            padded = pad(weights)
-            if encoding.is_integer:
-                blocks = pack_integers(*quantise(padded, encoding), encoding)
-            else:
-                blocks = pack_floats(padded, encoding)
-            packed[rows[0] // BLOCK_ROWS :][: len(blocks)] = blocks
-            return weights.size
+        def pack(piece: tuple[int, int]) -> list[PackedRange]:
+            found, encoding = self.reader.read(tensor, *piece), layout[0].encoding
+            if not isinstance(found, np.ndarray):
+                return [pack_codes(codes) for codes in found]
+            return [pack_codes(quantise(found, encoding)) if encoding.is_integer else pack_floats(found, encoding)]
 
-        for weights in self.pool.map(pack, _pieces(tensor)):  # leaving early cancels the pieces not yet begun
-            self.advance(weights)
-        return packed
+        pieces = _pieces(tensor)
+        # Leaving early cancels the pieces not yet begun.
+        for (first, last), ranges in zip(pieces, self.pool.map(pack, pieces), strict=True):
+            for whole, part in zip(data, ranges, strict=True):
+                whole[first // BLOCK_ROWS :][: len(part.data)] = part.data
+            self.advance((last - first) * columns)
+        return PackedMatrix(rows, columns, tuple(replace(r, data=whole) for r, whole in zip(ranges, data, strict=True)))

@@ -2,10 +2,10 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
+from engines.formats.codes import Codes, Floats
 from engines.formats.encodings import GROUP_COLUMNS, Encoding
-from engines.formats.packed import Bytes, Floats
+from engines.formats.packed import pad
 
 # The largest weight of a group is tried at the most negative code, which has no positive twin, and at
 # these distances from it. Clipping it a little, or leaving a code unused, often suits the other 31 better.
@@ -42,8 +42,9 @@ def _search_scales(groups: Floats, zero: int, nudges: Floats, scales: Floats) ->
                 best_fit, scales[index] = scale * cross, scale
 
 
-def quantise(weights: Floats, encoding: Encoding) -> tuple[Bytes, NDArray[np.float16]]:
-    """Codes [rows, columns] and scales [rows, groups] for padded, finite `weights`."""
+def quantise(weights: Floats, encoding: Encoding) -> Codes:
+    """For finite `weights` [rows, columns]."""
+    weights = pad(weights, 1, GROUP_COLUMNS)
     groups = weights.reshape(-1, GROUP_COLUMNS)
     searched = np.empty(len(groups), np.float32)
     _search_scales(groups, encoding.zero, _NUDGES, searched)
@@ -54,4 +55,4 @@ def quantise(weights: Floats, encoding: Encoding) -> tuple[Bytes, NDArray[np.flo
     np.rint(codes, out=codes)
     codes += encoding.zero
     codes.clip(0, 2 * encoding.zero - 1, out=codes)
-    return codes.astype(np.uint8).reshape(weights.shape), scales.reshape(len(weights), -1)
+    return Codes(encoding, codes.astype(np.uint8).reshape(weights.shape), scales.reshape(len(weights), -1))

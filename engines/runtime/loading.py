@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from engines.backends.operations import Backend
-from engines.formats.encodings import ENCODINGS, Encoding
+from engines.formats.encodings import Encoding
 from engines.formats.index import Index, read_index
 from engines.formats.packed import PackedMatrix
+from engines.formats.qualities import QUALITIES
 from engines.formats.shards import read_tensors
 from engines.generation.vocabulary import Vocabulary, read_vocabulary
 from engines.protocol import Load, Loaded
@@ -33,7 +34,7 @@ def load(request: Load, kernel_folder: Path, task: Task) -> Session:
     index, hardware = read_index(folder), measure_hardware()
     architecture, cache = index.architecture, index.cache_encoding
     plan = parse_plan(request.layers, len(architecture.layers))
-    held_as = dict.fromkeys(index.tensors, ENCODINGS["float32"]) if request.backend == "torch" else index.encodings
+    held_as = QUALITIES["original"].layouts(architecture, "float32") if request.backend == "torch" else index.layouts
     placement = place(architecture, held_as, cache, plan, hardware, request.context)
     require_fit(placement, hardware)
     threads = request.threads or hardware.cores
@@ -56,9 +57,8 @@ def _open_backend(name: str, index: Index, cache: Encoding, threads: int, kernel
         return TorchBackend(cache, threads)
     from engines.backends.cpu.backend import CpuBackend
 
-    encodings = index.encodings
-    matrices = {encodings[tensor.name] for tensor in index.architecture.tensors() if tensor.is_matrix}
-    return CpuBackend(matrices, cache, threads, kernel_folder, task)
+    encodings = {each.encoding for layout in index.layouts.values() for each in layout}
+    return CpuBackend(encodings, cache, threads, kernel_folder, task)
 
 
 def _read_model(folder: Path, index: Index, placement: Placement, backend: Backend, task: Task) -> Model:

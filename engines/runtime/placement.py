@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from engines.cache.key_values import BLOCK_TOKENS
 from engines.errors import LaminaError
-from engines.formats.encodings import Encoding, stored_bytes
+from engines.formats.encodings import Encoding, Layout, stored_bytes
 from engines.layers.parts import Tensor
 from engines.models.architecture import Architecture
 from engines.protocol import Bill
@@ -37,7 +37,7 @@ class Placement:
 
 def place(
     architecture: Architecture,
-    encodings: Mapping[str, Encoding],
+    layouts: Mapping[str, Layout],
     cache: Encoding,
     plan: Plan,
     hardware: Hardware,
@@ -49,7 +49,7 @@ def place(
     visited = {visit.layer for visit in plan}
     skipped = {t for index, layer in enumerate(architecture.layers) if index not in visited for t in layer.tensors()}
     resident = tuple(tensor for tensor in architecture.tensors() if tensor not in skipped)
-    weights = sum(stored_bytes(tensor.shape, encodings[tensor.name]) for tensor in resident)
+    weights = sum(stored_bytes(tensor.shape, layouts[tensor.name]) for tensor in resident)
     working = _PROCESS_BYTES + _activation_bytes(architecture)
 
     def bill(tokens: int) -> Bill:

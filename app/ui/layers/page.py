@@ -58,7 +58,7 @@ class LayersPage(Page):
         layers = len(index.architecture.layers)
         try:
             plan = parse_plan(text, layers)
-            placement = place(index.architecture, index.encodings, index.cache_encoding, plan, hardware)
+            placement = place(index.architecture, index.layouts, index.cache_encoding, plan, hardware)
             if text:
                 require_fit(placement, hardware)
         except LaminaError as error:

@@ -67,9 +67,7 @@ class ModelsPage(Page):
         badges = [] if entry.finished else [label("Unfinished", "warn")]
         if index := self._models.index(entry):
             plan = parse_plan(None, len(index.architecture.layers))
-            badges.append(
-                fit_badge(place(index.architecture, index.encodings, index.cache_encoding, plan, hardware).fit)
-            )
+            badges.append(fit_badge(place(index.architecture, index.layouts, index.cache_encoding, plan, hardware).fit))
         good_for = [label(o.good_for, "muted") for o in self._models.offers if o.source.is_same_model(entry.source)]
         size = readable_bytes(self._models.library.disk_bytes(entry.name))
         facts = label(f"{size} on disk  ·  Quality: {entry.quality}  ·  {entry.source.location}", "caption", wrap=True)

@@ -55,12 +55,12 @@ def _configure(code: Emitter, space: Value) -> None:
 
 def _unpack(code: Emitter, encoding: Encoding, block: Value, groups: Value, unpacked: Value) -> None:
     with code.loop(0, groups) as group:
-        source, target = block + group * encoding.group_bytes, unpacked + group * _UNPACKED_BYTES
+        source, target = block + group * encoding.span_bytes, unpacked + group * _UNPACKED_BYTES
         for step in range(STEPS):
             prefetch_step(encoding, source, step)
             codes = load_codes(AVX512_VNNI, encoding, source, step, range(encoding.bits))
             (target + step * LINE_BYTES).store(codes.view(I8) - encoding.zero)
-        (target + _SCALES_AT).store(load_floats(source + encoding.code_bytes, "float16", BLOCK_ROWS))
+        (target + _SCALES_AT).store(load_floats(source + encoding.scales_at, "float16", BLOCK_ROWS))
 
 
 def _sum_bundle(code: Emitter, bundle: Value, unpacked: Value, groups: Value, dots: Value) -> list[Variable]:

@@ -78,8 +78,8 @@ def add_scaled_dot(total: Variable, dot: Value, input_scale: Value, weight_scale
 
 def prefetch_step(encoding: Encoding, group: Value, step: int) -> None:
     """A step's share of the lines ahead. Asked for all at once, they would stall the arithmetic behind them."""
-    for line in range(0, encoding.group_bytes, CACHE_LINE_BYTES):
-        if line * STEPS // encoding.group_bytes == step:
+    for line in range(0, encoding.span_bytes, CACHE_LINE_BYTES):
+        if line * STEPS // encoding.span_bytes == step:
             (group + (PREFETCH_BYTES + line)).prefetch()
 
 
@@ -138,12 +138,12 @@ class Panel:
     ) -> None:
         encoding = self.encoding
         with self.code.loop(0, self.columns // GROUP_COLUMNS) as group:
-            vectors = [(block + group * encoding.group_bytes, lane) for block, lane in vectors]
+            vectors = [(block + group * encoding.span_bytes, lane) for block, lane in vectors]
             inputs = [start + group * INPUT_GROUP_BYTES for start in inputs]
             lines = [start + lane * STEP_COLUMNS for start, lane in vectors]
             dots = (self._byte_dots if self.isa.has_byte_dot else self._paired_dots)(lines, inputs)
             scales = [
-                load_floats(start + (encoding.code_bytes + 2 * lane), "float16", self.isa.lanes)
+                load_floats(start + (encoding.scales_at + 2 * lane), "float16", self.isa.lanes)
                 for start, lane in vectors
             ]
             for (t, vector), total in totals.items():

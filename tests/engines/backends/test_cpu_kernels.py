@@ -13,11 +13,13 @@ from engines.cache.key_values import CacheShape
 from engines.cache.recurrent import DeltaShape
 from engines.errors import Cancelled
 from engines.formats.encodings import ENCODINGS
-from engines.formats.packed import PackedMatrix, pack_floats, pack_integers, pad
+from engines.formats.packed import PackedMatrix, pack_codes, pack_floats
 from engines.layers.rotary import Rotary
 from engines.task import Task
+from tests.support.matrices import FLOATS, random_codes
 
-INTEGERS = [name for name, encoding in ENCODINGS.items() if encoding.is_integer]
+INTEGERS = [f"int{bits}" for bits in range(2, 9)]
+TESTED = [ENCODINGS[name] for name in INTEGERS + FLOATS]
 SHAPES = [(1, 1, 1), (1, 200, 33), (2, 63, 95), (7, 65, 32), (13, 130, 161), (32, 17, 256), (37, 600, 70), (27, 5, 9)]
 
 
@@ -25,7 +27,7 @@ SHAPES = [(1, 1, 1), (1, 200, 33), (2, 63, 95), (7, 65, 32), (13, 130, 161), (32
 def backends(kernels):
     """By the cache's encoding: the cpu backend and the reference."""
     pairs = {
-        name: (CpuBackend(ENCODINGS.values(), ENCODINGS[name], 3, kernels, Task()), TorchBackend(ENCODINGS[name], 1))
+        name: (CpuBackend(TESTED, ENCODINGS[name], 3, kernels, Task()), TorchBackend(ENCODINGS[name], 1))
         for name in ("float16", "float32")
     }
     yield pairs
@@ -38,16 +40,15 @@ def pair(backends):
     return backends["float32"]
 
 
-def random_matrix(random, name, rows, columns, codes=None):
-    encoding, shape = ENCODINGS[name], pad(np.zeros((rows, columns), np.float32)).shape
-    if not encoding.is_integer:
+def float_matrix(weights, name):
+    return PackedMatrix(*weights.shape, (pack_floats(weights, ENCODINGS[name]),))
+
+
+def random_matrix(random, name, rows, columns, code=None):
+    if name in FLOATS:
         weights = torch.from_numpy(random.normal(size=(rows, columns))).to(getattr(torch, name)).float().numpy()
-        return PackedMatrix(encoding, rows, columns, pack_floats(pad(weights), encoding))
-    codes = (
-        random.integers(0, 1 << encoding.bits, shape, np.uint8) if codes is None else np.full(shape, codes, np.uint8)
-    )
-    scales = (random.normal(size=(shape[0], shape[1] // 32)) / encoding.zero).astype(np.float16)
-    return PackedMatrix(encoding, rows, columns, pack_integers(codes, scales, encoding))
+        return float_matrix(weights, name)
+    return PackedMatrix(rows, columns, (pack_codes(random_codes(random, name, rows, columns, code)),))
 
 
 def whole_inputs(random, tokens, columns):
@@ -87,7 +88,7 @@ def test_the_instruction_set_is_the_one_asked_for(pair):
     assert pair[0].name.startswith("cpu (")
 
 
-@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize("name", INTEGERS + FLOATS)
 @pytest.mark.parametrize(("tokens", "rows", "columns"), SHAPES)
 def test_products_on_odd_shapes(pair, name, tokens, rows, columns):
     random = np.random.default_rng(rows)
@@ -113,7 +114,7 @@ def test_inputs_of_any_size(pair, name):
 
 def test_float16_weights_from_subnormal_to_largest(pair):
     weights = np.diag(np.array([6e-8, -3e-6, 6.1e-5, 1, -65504, 65504, 0], np.float16)).astype(np.float32)
-    matrix = PackedMatrix(ENCODINGS["float16"], 7, 7, pack_floats(pad(weights), ENCODINGS["float16"]))
+    matrix = float_matrix(weights, "float16")
 
     def forward(backend, ops, x):
         return ops.project(x, Norm(backend.vector(np.ones(7, np.float32)), 0.0), [Projection(backend.matrix(matrix))])[
@@ -149,8 +150,7 @@ def attend_in_pieces(backend, inputs, pieces, heads, key_heads, size, gains=(1, 
         random.normal(size=(n * size, width)) * gain
         for n, gain in zip((heads, key_heads, key_heads), gains, strict=True)
     ]
-    encoding = ENCODINGS["float32"]
-    matrices = [PackedMatrix(encoding, *w.shape, pack_floats(pad(w.astype(np.float32)), encoding)) for w in weights]
+    matrices = [float_matrix(matrix, "float32") for matrix in weights]
     cache, outputs, position = backend.key_value_cache(CacheShape(key_heads, size, len(inputs), window)), [], 0
 
     def forward(backend, ops, x):
@@ -249,7 +249,7 @@ def test_attention_with_huge_scores_and_values_beyond_float16(backends, gains):
     np.testing.assert_allclose(ours, expected, atol=0.02 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize("name", INTEGERS + FLOATS)
 def test_a_product_does_not_depend_on_the_other_tokens_of_its_pass(pair, name):
     random = np.random.default_rng(0)
     forward, inputs = (

@@ -2,31 +2,41 @@ import numpy as np
 import pytest
 import torch
 
-from engines.formats.encodings import ENCODINGS, stored_bytes
-from engines.formats.packed import PackedMatrix, pack_floats, pack_integers, pad
+from engines.formats.codes import PADDING, Codes
+from engines.formats.encodings import ENCODINGS, plain, stored_bytes
+from engines.formats.packed import PackedMatrix, pack_codes, pack_floats
 from engines.formats.quantiser import quantise
+from tests.support.matrices import INTEGERS, random_codes
 
-INTEGERS = [encoding for encoding in ENCODINGS.values() if encoding.is_integer]
+
+@pytest.mark.parametrize("name", INTEGERS)
+def test_any_rows_of_integer_codes_come_back(name):
+    codes = random_codes(np.random.default_rng(0), name, 70, 300)
+    matrix, expected = PackedMatrix(70, 300, (pack_codes(codes),)), codes.weights()[:, :300]
+    assert np.array_equal(matrix.unpack(), expected)
+    assert np.array_equal(matrix.unpack(np.array([69, 0, 69])), expected[[69, 0, 69]])
+    assert matrix.ranges[0].data.nbytes == stored_bytes((70, 300), plain(codes.encoding, 300))
 
 
-@pytest.mark.parametrize("encoding", INTEGERS, ids=lambda encoding: encoding.name)
-def test_any_rows_of_integer_codes_come_back(encoding):
-    random = np.random.default_rng(encoding.bits)
-    codes = random.integers(0, 1 << encoding.bits, (128, 96), np.uint8)
-    scales = random.normal(size=(128, 3)).astype(np.float16)
-    matrix = PackedMatrix(encoding, 70, 65, pack_integers(codes, scales, encoding))
-    expected = (codes.astype(np.float32) - 2 ** (encoding.bits - 1)) * scales.astype(np.float32).repeat(32, axis=1)
-    assert np.array_equal(matrix.unpack(), expected[:70, :65])
-    assert np.array_equal(matrix.unpack(np.array([69, 0, 69])), expected[[69, 0, 69], :65])
-    assert matrix.data.nbytes == stored_bytes((70, 65), encoding) == 128 * 96 * (encoding.bits + 0.5) / 8
+@pytest.mark.parametrize(
+    ("name", "size"), [("int4", 144), ("q2_k", 84), ("q3_k", 110), ("q4_k", 144), ("q5_k", 176), ("q6_k", 210)]
+)
+def test_256_weights_take_the_bytes_that_they_take_in_gguf(name, size):
+    assert stored_bytes((64, 256), plain(ENCODINGS[name], 256)) == 64 * size
+
+
+def test_ranges_put_their_columns_where_their_orders_say():
+    random = np.random.default_rng(0)
+    order = random.permutation(np.array([*range(90), *[PADDING] * 6], np.int32))
+    parts = random_codes(random, "int6", 5, 32, order=order[:32]), random_codes(random, "int3", 5, 64, order=order[32:])
+    stored = np.hstack([part.weights() for part in parts])
+    assert np.array_equal(PackedMatrix(5, 90, tuple(map(pack_codes, parts))).unpack(), stored[:, order.argsort()[6:]])
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float32"])
 def test_floats_come_back_exactly(name):
     weights = torch.randn(70, 65, generator=torch.manual_seed(0)).to(getattr(torch, name)).float().numpy()
-    assert np.array_equal(
-        PackedMatrix(ENCODINGS[name], 70, 65, pack_floats(pad(weights), ENCODINGS[name])).unpack(), weights
-    )
+    assert np.array_equal(PackedMatrix(70, 65, (pack_floats(weights, ENCODINGS[name]),)).unpack(), weights)
 
 
 def test_the_stored_layout_is_the_documented_one():
@@ -37,14 +47,24 @@ def test_the_stored_layout_is_the_documented_one():
     expected[1, 1, 1 * 64 + 5] = 0b0110 << 4  # the 4-bit plane: line 1, upper half
     expected[1, 1, 4 * 64 + 5] = 1 << 3  # the 1-bit plane: line 4, bit 3
     expected[1, 1, 5 * 64 + 3] = 0x3C  # the high byte of the second scale
-    assert np.array_equal(pack_integers(codes, scales, ENCODINGS["int5"]), expected)
+    assert np.array_equal(pack_codes(Codes(ENCODINGS["int5"], codes, scales)).data, expected)
+
+
+def test_the_stored_layout_of_offsets_and_sub_scales_is_the_documented_one():
+    codes = random_codes(np.random.default_rng(0), "q4_k", 64, 256).map_rows(np.zeros_like)
+    codes.codes[1, 32], codes.offsets[1, 0], codes.sub_scales[1, 0, 5] = 7, 1.0, 0b101101
+    expected = np.zeros((4, 1, 2304), np.uint8)
+    expected[0, 0, 256 + 4] = 7  # the second group's first line
+    expected[0, 0, 2048 + 32 + 3] = 0x3C  # the minimums follow the scales
+    expected[0, 0, 2048 + 64 + 7], expected[0, 0, 2048 + 128 + 4] = 0b01 << 6, 0b1011  # bits 30 to 35
+    assert np.array_equal(pack_codes(codes).data, expected)
 
 
 def restored(weights, encoding):
-    return PackedMatrix(encoding, *weights.shape, pack_integers(*quantise(weights, encoding), encoding)).unpack()
+    return quantise(weights, encoding).weights()
 
 
-@pytest.mark.parametrize("encoding", INTEGERS, ids=lambda encoding: encoding.name)
+@pytest.mark.parametrize("encoding", [ENCODINGS[f"int{bits}"] for bits in range(2, 9)], ids=lambda e: e.name)
 def test_searched_scales_beat_plain_rounding(encoding):
     weights = np.random.default_rng(0).standard_t(5, (64, 512)).astype(np.float32) * 0.02
     groups = weights.reshape(-1, 32)

@@ -121,15 +121,6 @@ def test_a_broken_source_is_refused_with_the_cause(source, tmp_path, words):
     assert not list(tmp_path.glob("out/*"))
 
 
-def test_experts_of_mixed_types_are_not_kept_as_they_are(tmp_path):
-    source = save_tiny_model(tmp_path / "source", family="mixtral", num_local_experts=2)
-    name = "model.layers.0.block_sparse_moe.experts.1.w1.weight"
-    edit_weights(source, lambda tensors: tensors.update({name: tensors[name].half()}))
-    assert read_index(prepare_here(source, tmp_path / "best", "best")).encodings[name].name == "int8"
-    with pytest.raises(LaminaError, match="mix several number types"):
-        prepare_here(source, tmp_path / "original")
-
-
 def test_a_missing_part_is_named(tmp_path):
     split = save_tiny_model(tmp_path / "split", shard_size="60KB")
     part = sorted(split.glob("*.safetensors"))[1]

@@ -17,7 +17,7 @@ TOKEN_BYTES = 24 * 2 * 2048 * 2  # layers, key and value, width, float16
 def placed(total, free, layers=None, context=None):
     hardware = Hardware(int(total * GB), int(free * GB), 4)
     return place(
-        LARGE, QUALITIES["original"].encodings(LARGE), ENCODINGS["float16"], parse_plan(layers, 24), hardware, context
+        LARGE, QUALITIES["original"].layouts(LARGE), ENCODINGS["float16"], parse_plan(layers, 24), hardware, context
     )
 
 

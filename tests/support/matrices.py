@@ -1,0 +1,36 @@
+"""Random packed matrices in every encoding."""
+
+import numpy as np
+
+from engines.formats.codes import Codes
+from engines.formats.encodings import ENCODINGS, Offsets, round_up
+
+# Every feature of the format, though not every combination.
+INTEGERS = [
+    *(f"int{bits}" for bits in range(2, 9)),
+    *("int4_minimums", "int5_minimums", "int3_span64_zeros", "int8_span128_zeros", "int4_span128"),
+    *(name for name, encoding in ENCODINGS.items() if encoding.sub_scales or encoding.table),
+]
+FLOATS = ["float16", "bfloat16", "float32"]
+
+
+def random_codes(random, name, rows, columns, code=None, order=None):
+    """Weights of about size 1."""
+    encoding = ENCODINGS[name]
+    columns = round_up(columns, encoding.span)
+    spans, sub = (rows, columns // encoding.span), encoding.sub_scales
+    codes = random.integers(0, 1 << encoding.bits, (rows, columns), np.uint8)
+    size = 2.0 ** -(sub.bits - 1 if sub else 0)
+    offsets = {
+        Offsets.NONE: None,
+        Offsets.ZEROS: random.integers(0, 1 << encoding.bits, spans, np.uint8),
+        Offsets.MINIMUMS: random.normal(0, size, spans).astype(np.float16),
+    }
+    return Codes(
+        encoding,
+        codes if code is None else np.full_like(codes, code),
+        random.normal(0, size * 2.0 ** -(encoding.level_bits - 1), spans).astype(np.float16),
+        offsets[encoding.offsets],
+        sub and random.integers(0, 1 << sub.bits, (*spans, encoding.sub_scale_count), np.uint8),
+        order,
+    )
