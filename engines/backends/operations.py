@@ -51,6 +51,7 @@ class Scoring:
     cap: float | None = None
     query_norm: Norm | None = None  # of each head
     key_norm: Norm | None = None
+    value_epsilon: float | None = None  # of a norm without weights on each head's values
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,9 @@ class Experts:
     activation: Gate
     chosen: int
     renormalise: bool  # the softmax is over the chosen experts alone
+    router_norm: Norm | None = None  # if it is not that of the experts' input
+    logit_scale: float = 1.0
+    share_scales: Weights | None = None  # [experts], applied after the softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +86,16 @@ class Operations(Protocol):
     An operation that returns an updated `hidden` may have overwritten the one it was given.
     """
 
-    def project(self, x: Activations, norm: Norm, projections: Sequence[Projection]) -> list[Activations]:
+    def project(self, x: Activations, norm: Norm | None, projections: Sequence[Projection]) -> list[Activations]:
         """Each projection of norm(x)."""
 
     def attend(
         self, queries: Activations, keys: Activations, values: Activations, scoring: Scoring, cache: Any
     ) -> Activations:
         """Normalise and rotate queries and keys, append keys and values to the backend's `cache`, and attend."""
+
+    def recall(self, queries: Activations, skipped: int, scoring: Scoring, cache: Any) -> Activations:
+        """Attend to a cache that this pass has appended to already. The queries lack its first `skipped` tokens."""
 
     def recur(self, inputs: Sequence[Activations], rule: DeltaRule, state: Any) -> Activations:
         """The gated delta rule on the backend's `state`.
@@ -98,6 +105,15 @@ class Operations(Protocol):
 
     def open_by(self, x: Activations, logits: Activations) -> Activations:
         """x * sigmoid(logits), for logits [tokens, 1]"""
+
+    def copy(self, x: Activations, columns: range, factor: float = 1.0) -> Activations:
+        """factor * these columns of x, as activations of their own."""
+
+    def rescale(self, hidden: Activations, factor: Weights, scale: float) -> Activations:
+        """hidden + scale * (factor - 1) * hidden, for a factor [1]"""
+
+    def add(self, hidden: Activations, x: Activations, scale: float, norm: Norm) -> Activations:
+        """hidden + scale * norm(x)"""
 
     def add_projection(
         self, hidden: Activations, x: Activations, projection: Projection, scale: float, norm: Norm | None = None
@@ -116,8 +132,10 @@ class Operations(Protocol):
     ) -> Activations:
         """hidden + scale * norm(down(activation(gate) * up))"""
 
-    def add_experts(self, hidden: Activations, norm: Norm, mixture: Experts, scale: float) -> Activations:
-        """hidden + scale * the chosen experts' outputs for norm(hidden), each times its share."""
+    def add_experts(
+        self, hidden: Activations, norm: Norm, mixture: Experts, scale: float, x: Activations | None = None
+    ) -> Activations:
+        """hidden + scale * the chosen experts' outputs for norm(x), each times its share. By default x is `hidden`."""
 
     def last(self, x: Activations, tokens: int) -> Activations:
         """The last rows of x."""

@@ -36,10 +36,11 @@ class DeltaNet:
         return backend.recurrent_state(self.shape)
 
     def __call__(
-        self, ops: Operations, weights: Weights, hidden: Activations, state: LayerState, scale: float, keep: int
+        self, ops: Operations, weights: Weights, hidden: Activations, state: LayerState, scale: float, wanted: range
     ) -> Activations:
-        """All tokens are remembered, but only the last `keep` are returned."""
+        """All tokens of the pass are remembered, but only the last ones, which are `wanted`, are returned."""
         inputs = ops.project(hidden, self.norm.bind(weights), [part.bind(weights) for part in self.projections])
         taps, log_rates, step_bias = (weights[vector.name] for vector in self.vectors)
         mixed = ops.recur(inputs, DeltaRule(taps, log_rates, step_bias, self.head_norm.bind(weights)), state)
-        return ops.add_projection(ops.last(hidden, keep), ops.last(mixed, keep), self.output.bind(weights), scale)
+        hidden, mixed = (ops.last(x, len(wanted)) for x in (hidden, mixed))
+        return ops.add_projection(hidden, mixed, self.output.bind(weights), scale)

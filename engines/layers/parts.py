@@ -75,12 +75,13 @@ class RmsNorm:
     width: int
     epsilon: float
     offset: float = 0.0  # 1 where the model multiplies by 1 + weight
+    parameter: str = "weight"  # the end of its tensor's name
 
     def tensors(self) -> Iterator[Tensor]:
-        yield Tensor(f"{self.name}.weight", (self.width,), offset=self.offset)
+        yield Tensor(f"{self.name}.{self.parameter}", (self.width,), offset=self.offset)
 
     def bind(self, weights: Weights) -> Norm:
-        return Norm(weights[f"{self.name}.weight"], self.epsilon)
+        return Norm(weights[f"{self.name}.{self.parameter}"], self.epsilon)
 
 
 def bind_optional(norm: RmsNorm | None, weights: Weights) -> Norm | None:

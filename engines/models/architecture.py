@@ -6,17 +6,26 @@ from dataclasses import dataclass
 from engines.layers.attention import Attention
 from engines.layers.delta_net import DeltaNet
 from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts
-from engines.layers.parts import Linear, RmsNorm, Tensor
+from engines.layers.layer_inputs import InputGate, LayerEmbedding
+from engines.layers.parts import Linear, RmsNorm, Tensor, tensors_of
 
 
 @dataclass(frozen=True)
 class Layer:
     attention: Attention | DeltaNet
     feed_forward: GatedFeedForward | MixtureOfExperts
+    input_gate: InputGate | None = None
+    scalar: Tensor | None = None  # [1], by which the layer's whole output is multiplied
+
+    @property
+    def lender(self) -> int | None:
+        """The layer whose cache it reads, if it has none of its own."""
+        return self.attention.lender if isinstance(self.attention, Attention) else None
 
     def tensors(self) -> Iterator[Tensor]:
-        yield from self.attention.tensors()
-        yield from self.feed_forward.tensors()
+        yield from tensors_of(self.attention, self.feed_forward, self.input_gate)
+        if self.scalar:
+            yield self.scalar
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Architecture:
     context: int  # the most tokens that the model was trained to read
     embedding_scale: float = 1.0
     logit_cap: float | None = None  # logits become cap * tanh(logit / cap)
+    layer_embedding: LayerEmbedding | None = None
+    unused: frozenset[str] = frozenset()  # names of tensors that a source may hold although nothing reads them
 
     @property
     def width(self) -> int:
@@ -37,11 +48,16 @@ class Architecture:
     def vocabulary(self) -> int:
         return self.embedding.rows
 
+    @property
+    def tables(self) -> tuple[Tensor, ...]:
+        """The matrices whose rows are looked up by token."""
+        return (self.embedding.matrix, *([self.layer_embedding.table.matrix] if self.layer_embedding else []))
+
     def sections(self) -> dict[str, list[Tensor]]:
         """Every tensor once, grouped by the shard that it belongs in."""
         head = [] if self.head == self.embedding else list(self.head.tensors())
         return {
-            "embedding": list(self.embedding.tensors()),
+            "embedding": list(tensors_of(self.embedding, self.layer_embedding)),
             **{f"layer-{index:03}": list(layer.tensors()) for index, layer in enumerate(self.layers)},
             "output": [*self.final_norm.tensors(), *head],
         }

@@ -36,6 +36,9 @@ class Config:
     def layer_count(self) -> int:
         return self.count("num_hidden_layers", most=_MOST_LAYERS)
 
+    def changed(self, **fields: Any) -> "Config":
+        return Config({**self.fields, **fields})
+
     def text_part(self) -> "Config":
         """Of a model that also sees pictures; of any other, all of it."""
         tied = {name: value for name, value in self.fields.items() if name == "tie_word_embeddings"}

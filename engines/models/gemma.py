@@ -24,7 +24,7 @@ def _traits(config: Config, activation: str) -> Traits:
     )
 
 
-def _later_traits(config: Config) -> Traits:
+def later_traits(config: Config) -> Traits:
     return replace(
         _traits(config, config.get("hidden_activation", _GELU)),
         output_norms=True,
@@ -39,9 +39,9 @@ def gemma(config: Config) -> Architecture:
 
 
 def gemma2(config: Config) -> Architecture:
-    return assemble(config, replace(_later_traits(config), score_cap=config.get("attn_logit_softcapping", 0.0) or None))
+    return assemble(config, replace(later_traits(config), score_cap=config.get("attn_logit_softcapping", 0.0) or None))
 
 
 def gemma3(config: Config) -> Architecture:
     config = Config(_GEMMA_3_DEFAULTS | dict(config.text_part().fields))
-    return assemble(config, replace(_later_traits(config), head_norms=True))
+    return assemble(config, replace(later_traits(config), head_norms=True))

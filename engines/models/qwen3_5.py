@@ -14,7 +14,7 @@ def qwen3_5(config: Config, experts: ExpertTraits | None = None) -> Architecture
     if not config.get("layer_types", []):
         interval = config.count("full_attention_interval", 4)
         kinds = [LINEAR if (index + 1) % interval else FULL for index in range(config.layer_count)]
-        config = Config({**config.fields, "layer_types": kinds})
+        config = config.changed(layer_types=kinds)
     sizes = ("num_key_heads", "key_head_dim", "num_value_heads", "value_head_dim", "conv_kernel_dim")
     shape = DeltaShape(*(config.count(f"linear_{size}") for size in sizes))
     if shape.value_heads % shape.key_heads:

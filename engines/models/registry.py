@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from engines.models import gemma, llama, mistral, phi, qwen, qwen3_5
+from engines.models import gemma, gemma4, llama, mistral, phi, qwen, qwen3_5
 from engines.models.architecture import Architecture
 from engines.models.config import Config, Unsupported
 
@@ -23,6 +23,10 @@ _FAMILIES: dict[str, tuple[Callable[[Config], Architecture], str]] = {
     "gemma2": (gemma.gemma2, "Gemma2ForCausalLM"),
     "gemma3": (gemma.gemma3, "Gemma3ForConditionalGeneration"),
     "gemma3_text": (gemma.gemma3, "Gemma3ForCausalLM"),
+    "gemma4": (gemma4.gemma4, "Gemma4ForConditionalGeneration"),
+    "gemma4_text": (gemma4.gemma4, "Gemma4ForCausalLM"),
+    "gemma4_unified": (gemma4.gemma4_unified, "Gemma4UnifiedForConditionalGeneration"),
+    "gemma4_unified_text": (gemma4.gemma4_unified, "Gemma4UnifiedForCausalLM"),
     "phi3": (phi.phi3, "Phi3ForCausalLM"),
 }
 

@@ -11,16 +11,14 @@ from engines.layers.feed_forward import GatedFeedForward, MixtureOfExperts, Netw
 from engines.layers.parts import Fused, Linear, RmsNorm, Tensor
 from engines.models.architecture import Architecture, Layer
 from engines.models.config import MOST_EXPERTS, Config, Unsupported
-from engines.models.traits import NETWORK_NAMES, Traits
+from engines.models.traits import NETWORK_NAMES, ExpertTraits, Traits
 
 _GATES = {"silu": Gate.SILU, "swish": Gate.SILU, "gelu_pytorch_tanh": Gate.GELU_TANH, "gelu_new": Gate.GELU_TANH}
-_POSITION_SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn", "longrope", "su")
+_POSITION_SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn", "longrope", "su", "proportional")
 
 
 def assemble(config: Config, traits: Traits) -> Architecture:
-    builder, layers = _Builder(config, traits), config.layer_count
-    if traits.experts and traits.experts.count * layers > MOST_EXPERTS:
-        raise Unsupported(f"it has more than {MOST_EXPERTS:,} experts in all")
+    builder, layers = Builder(config, traits), config.layer_count
     embedding = Linear("model.embed_tokens", config.count("vocab_size"), builder.width)
     tied = config.get("tie_word_embeddings", traits.tied_by_default)
     return Architecture(
@@ -34,7 +32,9 @@ def assemble(config: Config, traits: Traits) -> Architecture:
     )
 
 
-class _Builder:
+class Builder:
+    """Makes the parts of layers."""
+
     def __init__(self, config: Config, traits: Traits) -> None:
         self.width = config.count("hidden_size")
         self._config, self._traits = config, traits
@@ -132,12 +132,17 @@ class _Builder:
         return MixtureOfExperts(
             norm,
             Linear(f"{name}.gate", experts.count, self.width, exact=True),  # a small error here picks another expert
-            tuple(self._network(f"{name}.experts.{n}", experts.inner, experts.names) for n in range(experts.count)),
+            self.experts(name, experts),
             activation,
             chosen=self._config.count("num_experts_per_tok", most=experts.count),
             renormalise=experts.renormalise,
             shared=shared,
         )
+
+    def experts(self, module: str, traits: ExpertTraits) -> tuple[Network, ...]:
+        if traits.count * self._config.layer_count > MOST_EXPERTS:
+            raise Unsupported(f"it has more than {MOST_EXPERTS:,} experts in all")
+        return tuple(self._network(f"{module}.experts.{n}", traits.inner, traits.names) for n in range(traits.count))
 
     def _network(self, name: str, inner: int, names: tuple[str, str, str]) -> Network:
         bias = self._traits.feed_forward_bias

@@ -34,7 +34,10 @@ def load(request: Load, kernel_folder: Path, task: Task) -> Session:
     index, hardware = read_index(folder), measure_hardware()
     architecture, cache = index.architecture, index.cache_encoding
     plan = parse_plan(request.layers, len(architecture.layers))
-    held_as = QUALITIES["original"].layouts(architecture, "float32") if request.backend == "torch" else index.layouts
+    held_as = index.layouts
+    if request.backend == "torch":  # it unpacks all but the per-layer table
+        packed = {table.name: held_as[table.name] for table in architecture.tables[1:]}
+        held_as = QUALITIES["original"].layouts(architecture, "float32") | packed
     placement = place(architecture, held_as, cache, plan, hardware, request.context)
     require_fit(placement, hardware)
     threads = request.threads or hardware.cores
@@ -66,8 +69,10 @@ def _read_model(folder: Path, index: Index, placement: Placement, backend: Backe
     stored = dict(read_tensors(folder, index, placement.resident, task))
     embedding = stored[architecture.embedding.matrix]
     assert isinstance(embedding, PackedMatrix)
+    layer_table = stored.pop(architecture.layer_embedding.table.matrix) if architecture.layer_embedding else None
+    assert isinstance(layer_table, PackedMatrix | None)
     weights: dict[str, Any] = {}
     for tensor, values in stored.items():
         task.check()
         weights[tensor.name] = backend.matrix(values) if isinstance(values, PackedMatrix) else backend.vector(values)
-    return Model(architecture, backend, weights, embedding, index.description.rotaries)
+    return Model(architecture, backend, weights, embedding, index.description.rotaries, layer_table)

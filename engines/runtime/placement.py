@@ -12,7 +12,7 @@ from engines.layers.parts import Tensor
 from engines.models.architecture import Architecture
 from engines.protocol import Bill
 from engines.runtime.hardware import Hardware
-from engines.runtime.plan import Plan
+from engines.runtime.plan import Plan, state_owners
 from engines.units import readable_bytes
 
 PASS_TOKENS = BLOCK_TOKENS  # a long prompt is read in pieces of this many tokens
@@ -51,10 +51,10 @@ def place(
     resident = tuple(tensor for tensor in architecture.tensors() if tensor not in skipped)
     weights = sum(stored_bytes(tensor.shape, layouts[tensor.name]) for tensor in resident)
     working = _PROCESS_BYTES + _activation_bytes(architecture)
+    owners = [architecture.layers[plan[owner].layer] for owner in set(state_owners(plan, architecture))]
 
     def bill(tokens: int) -> Bill:
-        layers = (architecture.layers[visit.layer] for visit in plan)
-        return Bill(weights, sum(layer.attention.state_bytes(tokens, cache) for layer in layers), working)
+        return Bill(weights, sum(layer.attention.state_bytes(tokens, cache) for layer in owners), working)
 
     if context is None:
         lengths = range(BLOCK_TOKENS, architecture.context + BLOCK_TOKENS, BLOCK_TOKENS)
@@ -76,6 +76,8 @@ def _activation_bytes(architecture: Architecture) -> int:
     outputs = max(
         each.attention.outputs_per_token + each.feed_forward.outputs_per_token for each in architecture.layers
     )
+    if architecture.layer_embedding:  # its projection and its table's rows last for the whole pass
+        outputs += architecture.layer_embedding.projection.rows
     return 2 * 4 * PASS_TOKENS * outputs
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from engines.errors import LaminaError
+from engines.models.architecture import Architecture
 
 MOST_VISITS = 4000
 
@@ -35,3 +36,17 @@ def parse_plan(text: str | None, layers: int) -> Plan:
         if len(visits) > MOST_VISITS:
             raise LaminaError(f"An arrangement can have at most {MOST_VISITS:,} layers. Shorten the list.")
     return tuple(visits)
+
+
+def state_owners(plan: Plan, architecture: Architecture) -> list[int]:
+    """For each place in the plan, the place whose state it uses: its own, or the nearest earlier one of its lender."""
+    owners, latest = [], dict[int, int]()
+    for place, visit in enumerate(plan):
+        lender = architecture.layers[visit.layer].lender
+        if lender is not None and lender not in latest:
+            raise LaminaError(
+                f"Layer {visit.layer} reads what layer {lender} remembers. Put layer {lender} somewhere before it."
+            )
+        owners.append(place if lender is None else latest[lender])
+        latest[visit.layer] = place
+    return owners

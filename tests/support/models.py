@@ -52,6 +52,11 @@ def save_tiny_model(folder, config=None, seed=0, dtype=torch.bfloat16, shard_siz
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             parameter.normal_(1.0 if "norm" in name else 0.0, 0.15)
+            if "q_norm" in name and model.config.model_type.startswith("gemma4"):
+                parameter /= len(parameter) ** 0.5  # it stands in for the score scale that other families have
+        for name, factor in [*model.named_parameters(), *model.named_buffers()]:
+            if name.endswith(("layer_scalar", "router.scale", "per_expert_scale")):
+                factor.uniform_(0.5, 1.5)
         if not model.config.tie_word_embeddings:
             model.lm_head.weight[:3] = 0  # control tokens are then never among the likeliest, so replies run on
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)

@@ -19,10 +19,11 @@ from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, round_up
 # `position` points at the first token's position, `blocks` at the cache blocks' addresses, and `turns`
 # at [tokens, cosine and sine, pairs]. An item of `attend` is one key head and `span` tokens. The norms and
 # `cap` are 0 when absent. `append` is 0 if that kernel has run in an earlier stage, and else its address.
+# The queries, and `turns` with them, lack the first `skipped` tokens of the pass.
 ATTENTION = arguments(
     "queries query_stride keys values key_stride out tokens span key_heads sharing head_size window "
-    "position turns pairs query_norm key_norm blocks number_bytes append product zeros",
-    floats="scale cap query_epsilon key_epsilon",
+    "position skipped turns pairs query_norm key_norm value_norm blocks number_bytes append product zeros",
+    floats="scale cap query_epsilon key_epsilon value_epsilon",
 )
 _RECORD_BYTES = round_up(PRODUCT_BYTES, 64)
 _SCORE_PADDING = 16  # floats between rows of scores, so that the rows do not compete for one cache set
@@ -35,12 +36,19 @@ def scratch_bytes(queries: int, head_size: int, context: int) -> int:
 
 
 @register_jitable
-def _place_head(job: Any, source: int, token: int, norm: int, epsilon: float, target: int) -> None:
-    """Copy a query or key head, normalised if the model does that, and turned to the token's position."""
-    padded, pairs = padded_length(job.head_size), job.pairs
+def _copy_head(job: Any, source: int, norm: int, epsilon: float, target: int) -> None:
+    """Normalised, if the model does that."""
+    padded = padded_length(job.head_size)
     copy_padded(source, job.head_size, padded, target)
     if norm:
         normalise(target, padded, job.head_size, norm, epsilon)
+
+
+@register_jitable
+def _place_head(job: Any, source: int, token: int, norm: int, epsilon: float, target: int) -> None:
+    """Copy a query or key head, and turn it to the token's position."""
+    _copy_head(job, source, norm, epsilon, target)
+    pairs = job.pairs
     head, turn = floats_at(target), floats_at(job.turns + 8 * token * pairs)
     for pair in range(pairs):
         low, high, cosine, sine = head[pair], head[pairs + pair], turn[pair], turn[pairs + pair]
@@ -65,11 +73,13 @@ def append_kernel(encoding: str) -> Kernel:
     def append(address: int, first: int, last: int, scratch: int) -> None:
         job = record_at(address, ATTENTION)
         size, number = job.head_size, job.number_bytes
+        value_copy = scratch + 4 * padded_length(size)
         for key_head in range(first, last):
             for token in range(job.tokens):
                 position, at = integers_at(job.position)[0] + token, token * job.key_stride + 4 * key_head * size
                 _place_head(job, job.keys + at, token, job.key_norm, job.key_epsilon, scratch)
-                key, value, lane = floats_at(scratch), floats_at(job.values + at), position % BLOCK_ROWS
+                _copy_head(job, job.values + at, job.value_norm, job.value_epsilon, value_copy)
+                key, value, lane = floats_at(scratch), floats_at(value_copy), position % BLOCK_ROWS
                 stored_key = _keys_at(job, position - lane, key_head) + lane * number
                 stored_value = _values_at(job, position, key_head)
                 for channel in range(size):
@@ -93,7 +103,7 @@ def _attend(address: int, first: int, last: int, scratch: int) -> None:
             call_kernel(job.append, address, key_head, key_head + 1, queries)
         first_token = span * job.span
         rows = min(job.span, job.tokens - first_token) * job.sharing  # tokens times query heads
-        first_position = integers_at(job.position)[0] + first_token
+        first_position = integers_at(job.position)[0] + job.skipped + first_token
         # The rows see positions `oldest` to `seen`, which are widened to whole panels of scores.
         oldest = max(0, first_position - job.window + 1) // PANEL_ROWS * PANEL_ROWS
         seen = first_position + rows // job.sharing

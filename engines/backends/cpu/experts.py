@@ -12,8 +12,11 @@ from engines.backends.cpu.kernels import Kernel, arguments, call_kernel, floats_
 from engines.backends.cpu.product import PRODUCT, PRODUCT_BYTES
 
 # All tables are int64, but for the float32 `shares`. `shares` and `rows` are [tokens, chosen]; `row_tokens`
-# is [tokens * chosen]; `slots` is [slot_count, expert and first row and number of rows].
-ROUTE = arguments("logits stride tokens experts chosen renormalise shares rows row_tokens slots slot_count")
+# is [tokens * chosen]; `slots` is [slot_count, expert and first row and number of rows]. `share_scales` may be 0.
+ROUTE = arguments(
+    "logits stride tokens experts chosen renormalise share_scales shares rows row_tokens slots slot_count",
+    floats="logit_scale",
+)
 # `product` is the record for all rows, whose `weights` is the table of the experts' addresses.
 GROUPED = arguments("kernel product slots panels")
 SLOT_FIELDS = 3
@@ -40,12 +43,14 @@ def _route(address: int, _first: int, _last: int, scratch: int) -> None:
             counts[best] += 1
         peak, total = shares[first], 0.0
         for at in range(first, first + job.chosen):
-            shares[at] = math.exp(shares[at] - peak)
+            shares[at] = math.exp((shares[at] - peak) * job.logit_scale)
             total += shares[at]
         for expert in range(0 if job.renormalise else job.experts):
-            total += math.exp(logits[expert] - peak)
+            total += math.exp((logits[expert] - peak) * job.logit_scale)
         for at in range(first, first + job.chosen):
             shares[at] /= total
+            if job.share_scales:
+                shares[at] *= floats_at(job.share_scales)[rows[at]]
 
     for at in range(job.slot_count * SLOT_FIELDS):
         slots[at] = 0

@@ -12,6 +12,7 @@ from engines.cache.key_values import BLOCK_TOKENS, CacheShape, KeyValueCache
 from engines.cache.recurrent import DeltaShape, RecurrentState
 from engines.formats.encodings import Encoding
 from engines.formats.packed import Floats, PackedMatrix
+from engines.layers.rotary import Rotary
 from engines.task import Task
 
 
@@ -20,16 +21,25 @@ class TorchOperations:
     position: int
     task: Task
 
-    def project(self, x: Tensor, norm: Norm, projections: Sequence[Projection]) -> list[Tensor]:
+    def project(self, x: Tensor, norm: Norm | None, projections: Sequence[Projection]) -> list[Tensor]:
         self.task.check()
         return [
             functional.linear(_normalise(x, norm), projection.matrix, projection.bias) for projection in projections
         ]
 
+    def copy(self, x: Tensor, columns: range, factor: float = 1.0) -> Tensor:
+        return factor * x[:, columns.start : columns.stop]
+
+    def rescale(self, hidden: Tensor, factor: Tensor, scale: float) -> Tensor:
+        return hidden * (1 - scale + scale * factor)
+
+    def add(self, hidden: Tensor, x: Tensor, scale: float, norm: Norm | None) -> Tensor:
+        return hidden + scale * _normalise(x, norm)
+
     def add_projection(
         self, hidden: Tensor, x: Tensor, projection: Projection, scale: float, norm: Norm | None = None
     ) -> Tensor:
-        return hidden + scale * _normalise(functional.linear(x, projection.matrix, projection.bias), norm)
+        return self.add(hidden, functional.linear(x, projection.matrix, projection.bias), scale, norm)
 
     def add_gated(
         self,
@@ -43,11 +53,16 @@ class TorchOperations:
     ) -> Tensor:
         return self.add_projection(hidden, _activate(gate, activation) * up, down, scale, norm)
 
-    def add_experts(self, hidden: Tensor, norm: Norm, mixture: Experts, scale: float) -> Tensor:
-        [logits], x = self.project(hidden, norm, [mixture.router]), _normalise(hidden, norm)
-        shares, choices = logits.softmax(dim=1).topk(mixture.chosen)
+    def add_experts(
+        self, hidden: Tensor, norm: Norm, mixture: Experts, scale: float, x: Tensor | None = None
+    ) -> Tensor:
+        x = hidden if x is None else x
+        [logits], x = self.project(x, mixture.router_norm or norm, [mixture.router]), _normalise(x, norm)
+        shares, choices = (logits * mixture.logit_scale).softmax(dim=1).topk(mixture.chosen)
         if mixture.renormalise:
             shares /= shares.sum(dim=1, keepdim=True)
+        if mixture.share_scales is not None:
+            shares *= mixture.share_scales[choices]
         for expert in sorted(set(choices.flatten().tolist())):
             tokens, ranks = torch.where(choices == expert)
             gate, up = (x[tokens] @ matrices[expert].T for matrices in (mixture.gates, mixture.ups))
@@ -84,15 +99,20 @@ class TorchOperations:
         return x[-tokens:]
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, scoring: Scoring, cache: KeyValueCache) -> Tensor:
-        tokens, shape, device = len(queries), cache.shape, queries.device
-        queries, keys, values = (x.reshape(tokens, -1, shape.head_size) for x in (queries, keys, values))
-        turns = torch.from_numpy(scoring.rotary.turns(self.position, tokens)).to(device)
-        queries = _rotate(_normalise(queries, scoring.query_norm), turns)
-        keys = _rotate(_normalise(keys, scoring.key_norm), turns)
+        keys, values = (x.reshape(len(x), -1, cache.shape.head_size) for x in (keys, values))
+        keys = _rotate(_normalise(keys, scoring.key_norm), scoring.rotary, self.position)
+        if scoring.value_epsilon is not None:
+            values = functional.rms_norm(values, values.shape[-1:], eps=scoring.value_epsilon)
         limit = torch.finfo(cache.blocks[0].dtype).max
-        first = self.position - cache.first_block * BLOCK_TOKENS  # places count from the oldest block that is kept
-        for place, entry in enumerate(torch.stack([keys, values], dim=1).clamp(-limit, limit), first):
-            cache.blocks[place // BLOCK_TOKENS][place % BLOCK_TOKENS] = entry
+        for position, entry in enumerate(torch.stack([keys, values], dim=1).clamp(-limit, limit), self.position):
+            cache.blocks[position // BLOCK_TOKENS - cache.first_block][position % BLOCK_TOKENS] = entry
+        return self.recall(queries, 0, scoring, cache)
+
+    def recall(self, queries: Tensor, skipped: int, scoring: Scoring, cache: KeyValueCache) -> Tensor:
+        tokens, shape, device, position = len(queries), cache.shape, queries.device, self.position + skipped
+        queries = _normalise(queries.reshape(tokens, -1, shape.head_size), scoring.query_norm)
+        queries = _rotate(queries, scoring.rotary, position)
+        first = position - cache.first_block * BLOCK_TOKENS  # places count from the oldest block that is kept
         all_keys, all_values = torch.cat(cache.blocks)[: first + tokens].float().unbind(dim=1)
 
         # q: query, k: key, h: key head, s: one of the query heads that share it, c: channel
@@ -115,7 +135,8 @@ def _activate(x: Tensor, activation: Gate) -> Tensor:
     return functional.silu(x) if activation is Gate.SILU else x.sigmoid()
 
 
-def _rotate(heads: Tensor, turns: Tensor) -> Tensor:
+def _rotate(heads: Tensor, rotary: Rotary, position: int) -> Tensor:
+    turns = torch.from_numpy(rotary.turns(position, len(heads))).to(heads.device)
     pairs, (cosine, sine) = turns.shape[-1], turns.chunk(2, dim=1)
     low, high, still = heads[..., :pairs], heads[..., pairs : 2 * pairs], heads[..., 2 * pairs :]
     return torch.cat([low * cosine - high * sine, high * cosine + low * sine, still], dim=-1)

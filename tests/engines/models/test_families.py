@@ -35,6 +35,8 @@ _HYBRID = {
     "linear_num_value_heads": 4,
     "linear_value_head_dim": 10,
 }
+_GEMMA_4 = {"head_dim": 16, "global_head_dim": 24, "final_logit_softcapping": 3.0, "sliding_window": 37}
+_KEYS_AS_VALUES = {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "use_bidirectional_attention": "vision"}
 FAMILIES = {
     "mistral": {"sliding_window": 37, "head_dim": 16},
     "mistral without a window": {"sliding_window": None},
@@ -55,6 +57,26 @@ FAMILIES = {
     "gemma2": {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0, **_GEMMA},
     "gemma3_text": _GEMMA_3,
     "gemma3 with pictures": _GEMMA_3,
+    "gemma4_text": {
+        "num_hidden_layers": 6,
+        "layer_types": ["sliding_attention", "full_attention"] * 3,
+        "num_kv_shared_layers": 3,
+        "use_double_wide_mlp": True,
+        "hidden_size_per_layer_input": 10,
+        "vocab_size_per_layer_input": 301,
+        "rms_norm_eps": 0.01,
+        **_GEMMA_4,
+    },
+    "gemma4_text with experts": {
+        "enable_moe_block": True,
+        "num_experts": 7,
+        "top_k_experts": 3,
+        "moe_intermediate_size": 40,
+        "hidden_size_per_layer_input": 0,
+        **_KEYS_AS_VALUES,
+        **_GEMMA_4,
+    },
+    "gemma4_unified_text": {"attention_bias": True, "tie_word_embeddings": False, **_KEYS_AS_VALUES, **_GEMMA_4},
     "phi3": {"sliding_window": 37, "partial_rotary_factor": 0.5},
 }
 
@@ -91,7 +113,9 @@ def test_logits_are_those_of_transformers(name, tmp_path, kernels):
         session.close()
 
 
-@pytest.mark.parametrize("name", ["gemma3_text", "qwen3_moe", "qwen3_5_moe_text", "phi3"])
+@pytest.mark.parametrize(
+    "name", ["gemma3_text", "gemma4_text", "gemma4_text with experts", "qwen3_moe", "qwen3_5_moe_text", "phi3"]
+)
 def test_quantised_kernels_add_about_as_much_error_as_8_bit_weights_do(name, tmp_path, kernels):
     source = save_tiny_model(tmp_path / "source", config_of(name))
     shards, expected = prepare_here(source, tmp_path / "shards", "best"), oracle_logits(oracle(source), TOKENS[:200])
@@ -148,7 +172,7 @@ def test_a_window_keeps_no_more_than_its_bill(tmp_path, kernels):
     held = []
     for _ in range(20):
         session.decoder.feed(TOKENS[:199], Task())
-        held.append(sum(block.nbytes for state in session.decoder._states for block in state.blocks))
+        held.append(sum(block.nbytes for state in session.decoder._states.values() for block in state.blocks))
     assert max(held) == session.summary.bill.cache == 3 * (3 * 256) * 2 * 24 * 4  # layers, tokens, key and value, bytes
     session.close()
 

@@ -13,7 +13,7 @@ from engines.formats.packed import PackedMatrix
 
 
 def record_experts(
-    stages: Stages, hidden: Buffer, logits: Buffer, norm: Norm, mixture: Experts, scale: float
+    stages: Stages, hidden: Buffer, x: Buffer, logits: Buffer, norm: Norm, mixture: Experts, scale: float
 ) -> Buffer:
     program, tokens, count = stages.program, hidden.tokens, len(mixture.gates)
     row_count = tokens * mixture.chosen
@@ -28,6 +28,8 @@ def record_experts(
         tokens=tokens,
         experts=count,
         renormalise=mixture.renormalise,
+        logit_scale=mixture.logit_scale,
+        share_scales=0 if mixture.share_scales is None else program.hold(mixture.share_scales),
         row_tokens=row_tokens.address,
         slots=slots.address,
         slot_count=slot_count,
@@ -46,7 +48,7 @@ def record_experts(
 
     zero, inner = mixture.gates[0].encoding.zero, mixture.gates[0].rows
     gate, up, down = (stages.floats(row_count, width) for width in (inner, inner, hidden.width))
-    inputs = stages.add_inputs(hidden, zero, norm, order=row_tokens, may_bundle=False)
+    inputs = stages.add_inputs(x, zero, norm, order=row_tokens, may_bundle=False)
     program.add_stage(multiply(inputs, mixture.gates, gate), multiply(inputs, mixture.ups, up))
     inputs = stages.add_inputs(up, mixture.downs[0].encoding.zero, gate=(gate, mixture.activation), may_bundle=False)
     program.add_stage(multiply(inputs, mixture.downs, down))

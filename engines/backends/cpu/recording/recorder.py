@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 
-from engines.backends.cpu.program import Buffer
+from engines.backends.cpu.program import Buffer, Step, record
 from engines.backends.cpu.recording.attention import AddressedCache, record_attention
 from engines.backends.cpu.recording.delta_rule import record_delta_rule
 from engines.backends.cpu.recording.experts import record_experts
 from engines.backends.cpu.recording.stages import Inputs, Stages
+from engines.backends.cpu.residual import ADD_ROWS, ADD_ROWS_KERNEL
 from engines.backends.operations import DeltaRule, Experts, Gate, Norm, Projection, Scoring
 from engines.cache.recurrent import RecurrentState
+from engines.formats.packed import Floats
 
 
 class Recorder:
     def __init__(self, stages: Stages) -> None:
         self._stages, self._program = stages, stages.program
 
-    def project(self, x: Buffer, norm: Norm, projections: Sequence[Projection]) -> list[Buffer]:
+    def project(self, x: Buffer, norm: Norm | None, projections: Sequence[Projection]) -> list[Buffer]:
         stages = self._stages
         inputs = {zero: stages.add_inputs(x, zero, norm) for zero in {p.matrix.encoding.zero for p in projections}}
         outs = [stages.floats(x.tokens, projection.matrix.rows) for projection in projections]
@@ -23,6 +25,19 @@ class Recorder:
             *(stages.product(inputs[p.matrix.encoding.zero], p, out) for p, out in zip(projections, outs, strict=True))
         )
         return outs
+
+    def copy(self, x: Buffer, columns: range, factor: float = 1.0) -> Buffer:
+        out = self._stages.floats(x.tokens, len(columns))
+        source = {"source": x.address + 4 * columns.start, "stride": x.stride, "chosen": 0, "shares": 0, "rows": 0}
+        arguments = record(ADD_ROWS, width=out.width, scale=factor, out=out.address, out_stride=out.stride, **source)
+        self._program.add_stage(Step(self._stages.compiler.address(ADD_ROWS_KERNEL), arguments, x.tokens))
+        return out
+
+    def rescale(self, hidden: Buffer, factor: Floats, scale: float) -> Buffer:
+        return self.copy(hidden, range(hidden.width), 1 - scale + scale * float(factor[0]))
+
+    def add(self, hidden: Buffer, x: Buffer, scale: float, norm: Norm) -> Buffer:
+        return self._stages.add_rows(hidden, self._stages.add_inputs(x, 0, norm).buffer, scale)
 
     def add_projection(
         self, hidden: Buffer, x: Buffer, projection: Projection, scale: float, norm: Norm | None = None
@@ -49,14 +64,20 @@ class Recorder:
         return self._stages.add_inputs(x, 0, opening=logits).buffer
 
     def attend(self, queries: Buffer, keys: Buffer, values: Buffer, scoring: Scoring, cache: AddressedCache) -> Buffer:
-        return record_attention(self._stages, queries, keys, values, scoring, cache)
+        return record_attention(self._stages, queries, (keys, values), scoring, cache)
+
+    def recall(self, queries: Buffer, skipped: int, scoring: Scoring, cache: AddressedCache) -> Buffer:
+        return record_attention(self._stages, queries, None, scoring, cache, skipped)
 
     def recur(self, inputs: Sequence[Buffer], rule: DeltaRule, state: RecurrentState) -> Buffer:
         return record_delta_rule(self._stages, inputs, rule, state)
 
-    def add_experts(self, hidden: Buffer, norm: Norm, mixture: Experts, scale: float) -> Buffer:
-        [logits] = self.project(hidden, norm, [mixture.router])
-        return record_experts(self._stages, hidden, logits, norm, mixture, scale)
+    def add_experts(
+        self, hidden: Buffer, norm: Norm, mixture: Experts, scale: float, x: Buffer | None = None
+    ) -> Buffer:
+        x = x or hidden
+        [logits] = self.project(x, mixture.router_norm or norm, [mixture.router])
+        return record_experts(self._stages, hidden, x, logits, norm, mixture, scale)
 
     def _add(self, hidden: Buffer, inputs: Inputs, projection: Projection, scale: float, norm: Norm | None) -> Buffer:
         stages, program = self._stages, self._program
@@ -65,4 +86,4 @@ class Recorder:
             return hidden
         result = stages.floats(hidden.tokens, hidden.width)
         program.add_stage(stages.product(inputs, projection, result))
-        return stages.add_rows(hidden, stages.add_inputs(result, 0, norm).buffer, scale)
+        return self.add(hidden, result, scale, norm)
