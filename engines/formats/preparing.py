@@ -54,7 +54,7 @@ def _write_model(request: Prepare, draft: Path, task: Task) -> None:
     description = _untie_if_distinct(resolve(folder, draft), reader)
     architecture = describe(description.config)
     found = {tensor: reader.layout(tensor) for tensor in architecture.tensors()}
-    reader.require_no_others(architecture.tensors())
+    reader.require_no_others(architecture.tensors(), architecture.unused)
     is_quantised = any(each.encoding.is_integer for layout in found.values() for each in layout)
     quality = quality_named(AS_IS if is_quantised else request.quality)
     layouts = {tensor.name: quality.layout(architecture, tensor, layout) for tensor, layout in found.items()}
