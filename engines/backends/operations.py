@@ -24,6 +24,7 @@ Weights = Any
 class Projection:
     matrix: Weights
     bias: Weights | None = None
+    adapter: tuple[Weights, Weights] | None = None  # two thin matrices, whose product is added to `matrix`
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class Experts:
     """Each token takes the `chosen` experts that the router scores highest. Their shares are its softmax."""
 
     router: Projection
-    gates: Sequence[Weights]  # a matrix for each expert, all in one encoding
+    gates: Sequence[Weights]  # a matrix for each expert
     ups: Sequence[Weights]
     downs: Sequence[Weights]
     activation: Gate

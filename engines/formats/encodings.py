@@ -151,6 +151,7 @@ class Range:
     encoding: Encoding
     columns: int  # as stored: whole spans
     ordered: bool = False  # a list says which input each column meets. Otherwise they meet the inputs in turn.
+    rotation: int = 0  # if not 0, inputs are multiplied by factors, and runs of this many by the Hadamard matrix
 
     def packed_shape(self, rows: int) -> tuple[int, int, int]:
         return round_up(rows, PANEL_ROWS) // BLOCK_ROWS, self.columns // self.encoding.span, self.encoding.span_bytes
@@ -158,7 +159,8 @@ class Range:
     def arrays(self, rows: int) -> dict[str, int]:
         """The bytes of each array that it is stored in, by the ending of the array's name."""
         blocks, spans, span_bytes = self.packed_shape(rows)
-        return {"": blocks * spans * span_bytes} | ({".order": 4 * self.columns} if self.ordered else {})
+        tables = {".order": self.ordered, ".factors": self.rotation}
+        return {"": blocks * spans * span_bytes} | {name: 4 * self.columns for name, used in tables.items() if used}
 
 
 Layout = tuple[Range, ...]  # of a matrix. A vector is float32, and has no ranges.

@@ -21,14 +21,19 @@ class PackedRange:
     encoding: Encoding
     data: Bytes  # [blocks, spans, span_bytes]
     order: Order | None = None
+    rotation: int = 0
+    factors: Floats | None = None  # [stored columns], with a rotation
 
     @property
     def columns(self) -> int:
         return int(self.data.shape[1] * self.encoding.span)
 
     def unpack(self, rows: Rows) -> Floats:
-        """[len(rows), stored columns]"""
-        block, lane = np.divmod(rows, BLOCK_ROWS)
+        """[len(rows), stored columns], as they act on inputs that have not been rotated."""
+        weights = self._read(*np.divmod(rows, BLOCK_ROWS))
+        return weights if self.factors is None else hadamard(weights, self.rotation) * self.factors
+
+    def _read(self, block: Rows, lane: Rows) -> Floats:
         if self.encoding.is_integer:
             return self._read_codes(block, lane).weights()
         stored = self.data.view(f"uint{self.encoding.bits}").reshape(len(self.data), -1, BLOCK_ROWS)
@@ -63,14 +68,6 @@ class PackedMatrix:
     columns: int
     ranges: tuple[PackedRange, ...]
 
-    @property
-    def encoding(self) -> Encoding:
-        return self.ranges[0].encoding
-
-    @property
-    def data(self) -> Bytes:
-        return self.ranges[0].data
-
     def unpack(self, rows: Rows | None = None) -> Floats:
         """The chosen rows, by default all, as [len(rows), columns]."""
         rows = np.arange(self.rows) if rows is None else rows
@@ -82,6 +79,18 @@ class PackedMatrix:
                 used = each.order != PADDING
                 weights[:, each.order[used]] += each.unpack(rows)[:, used]
         return weights
+
+
+def hadamard(rows: Floats, size: int) -> Floats:
+    """Each run of `size` numbers, a power of two, times Sylvester's matrix of 1 and -1."""
+    result: Floats = (rows.reshape(-1, size) @ _hadamard_matrix(size)).reshape(rows.shape)
+    return result
+
+
+@cache
+def _hadamard_matrix(size: int) -> Floats:
+    indices = np.arange(size)
+    return np.where(np.bitwise_count(indices[:, None] & indices) % 2, -1, 1).astype(np.float32)
 
 
 @cache

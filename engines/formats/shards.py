@@ -36,7 +36,7 @@ def write_shard(path: Path, tensors: Mapping[str, PackedMatrix | Floats]) -> Non
             arrays[name] = values
             continue
         for number, each in enumerate(values.ranges):
-            parts = {"": each.data, ".order": each.order}
+            parts = {"": each.data, ".order": each.order, ".factors": each.factors}
             arrays |= {_range_name(name, number) + ending: a for ending, a in parts.items() if a is not None}
     try:
         save_file(arrays, path)
@@ -83,5 +83,7 @@ def _assemble(tensor: Tensor, layout: Layout, arrays: Mapping[str, Bytes], shard
         order = arrays[f"{name}.order"].view(np.int32) if each.ordered else None
         if order is not None and not PADDING <= order.min() <= order.max() < columns:  # kernels follow it unchecked
             raise Damaged(shard, REMEDY)
-        ranges.append(PackedRange(each.encoding, arrays[name].reshape(each.packed_shape(rows)), order))
+        factors = arrays[f"{name}.factors"].view(np.float32) if each.rotation else None
+        data = arrays[name].reshape(each.packed_shape(rows))
+        ranges.append(PackedRange(each.encoding, data, order, each.rotation, factors))
     return PackedMatrix(rows, columns, tuple(ranges))

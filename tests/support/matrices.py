@@ -1,9 +1,12 @@
 """Random packed matrices in every encoding."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from engines.formats.codes import Codes
+from engines.formats.codes import PADDING, Codes
 from engines.formats.encodings import ENCODINGS, Offsets, round_up
+from engines.formats.packed import PackedMatrix, pack_codes
 
 # Every feature of the format, though not every combination.
 INTEGERS = [
@@ -34,3 +37,18 @@ def random_codes(random, name, rows, columns, code=None, order=None):
         sub and random.integers(0, 1 << sub.bits, (*spans, encoding.sub_scale_count), np.uint8),
         order,
     )
+
+
+def elaborate_matrix(random, rows, columns, names=("int6", "int3_span64_zeros", "q3_k", "int2")):
+    """Shuffled and padded columns in a range for each encoding, every second one rotated."""
+    ranges = []
+    for number, (name, chosen) in enumerate(
+        zip(names, np.array_split(random.permutation(columns), len(names)), strict=True)
+    ):
+        size = round_up(len(chosen), max(64, ENCODINGS[name].span))
+        order = random.permutation(np.r_[chosen, [PADDING] * (size - len(chosen))].astype(np.int32))
+        ranges.append(pack_codes(random_codes(random, name, rows, size, order=order)))
+        if number % 2:
+            factors = random.normal(0, 0.2, size).astype(np.float32)
+            ranges[-1] = replace(ranges[-1], rotation=size & -size, factors=factors)
+    return PackedMatrix(rows, columns, tuple(ranges))

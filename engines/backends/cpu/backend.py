@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from engines.backends.cpu import matrix_unit
 from engines.backends.cpu.attention import ATTEND_KERNEL, append_kernel
 from engines.backends.cpu.compiler import Compiler
 from engines.backends.cpu.delta_rule import CONVOLUTION_KERNEL, DELTA_RULE_KERNEL
-from engines.backends.cpu.experts import GROUPED_KERNEL, ROUTE_KERNEL
+from engines.backends.cpu.experts import ROUTE_KERNEL
 from engines.backends.cpu.inputs import INPUTS_KERNEL
 from engines.backends.cpu.instructions import has_matrix_unit, instruction_set
-from engines.backends.cpu.matrix_unit import bundled_product_kernel
+from engines.backends.cpu.matrices import MULTIPLY_KERNEL, Matrix, link
 from engines.backends.cpu.product import product_kernel
 from engines.backends.cpu.program import Buffer, BufferPool, Program
 from engines.backends.cpu.recording.attention import AddressedCache
@@ -31,10 +32,10 @@ from engines.task import Task
 _COMMON_KERNELS = (
     WORK_KERNEL,
     INPUTS_KERNEL,
+    MULTIPLY_KERNEL,
     ATTEND_KERNEL,
     ADD_ROWS_KERNEL,
     ROUTE_KERNEL,
-    GROUPED_KERNEL,
     CONVOLUTION_KERNEL,
     DELTA_RULE_KERNEL,
 )
@@ -46,8 +47,7 @@ class CpuBackend:
     ) -> None:
         """Ready for weights of the given `encodings`, with keys and values stored as `cache`."""
         products = [product_kernel(name) for name in sorted({cache.name, *(encoding.name for encoding in encodings)})]
-        if has_matrix_unit():
-            products += [bundled_product_kernel(encoding.name) for encoding in encodings if encoding.is_integer]
+        products += [matrix_unit.bundled_product_kernel(each.name) for each in encodings if matrix_unit.takes(each)]
         self._compiler = Compiler(kernel_folder)
         self._compiler.build([*_COMMON_KERNELS, append_kernel(cache.name), *products], task)
         self._cache_encoding = cache
@@ -55,8 +55,8 @@ class CpuBackend:
         self._pool = BufferPool()
         self.name = f"cpu ({instruction_set().name}{', amx' if has_matrix_unit() else ''})"
 
-    def matrix(self, packed: PackedMatrix) -> PackedMatrix:
-        return packed
+    def matrix(self, packed: PackedMatrix) -> Matrix:
+        return link(packed, self._compiler.address)
 
     def vector(self, values: Floats) -> Floats:
         return np.pad(values, (0, padded_length(len(values)) - len(values)))

@@ -97,13 +97,16 @@ class Value:
         name = f"llvm.fmuladd.v{self.kind.count}f32"
         return self.code.call(name, self.kind, self, self.like(factor), self.like(addend))
 
+    def swap(self, distance: int) -> Value:
+        """Each lane changes places with the one whose index differs in this bit."""
+        partners = ir.VectorType(I32, self.kind.count)([lane ^ distance for lane in range(self.kind.count)])
+        return Value(self.code, self.code.builder.shuffle_vector(self.raw, self.raw, partners))
+
     def fold(self, combine: Callable[[Value, Value], Value]) -> Value:
         """Combine all lanes, in a fixed order, leaving the result in every lane."""
         lanes, result = self.kind.count, self
-        for distance in (lanes >> power for power in range(1, lanes.bit_length())):
-            partners = ir.VectorType(I32, lanes)([lane ^ distance for lane in range(lanes)])
-            swapped = self.code.builder.shuffle_vector(result.raw, result.raw, partners)
-            result = combine(result, Value(self.code, swapped))
+        for power in range(1, lanes.bit_length()):
+            result = combine(result, result.swap(lanes >> power))
         return result
 
     def first_lane(self) -> Value:
@@ -148,7 +151,7 @@ class Emitter:
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
-    def constant(self, kind: ir.Type, number: float | list[int]) -> Value:
+    def constant(self, kind: ir.Type, number: float | list[int] | list[float]) -> Value:
         fill = isinstance(kind, ir.VectorType) and not isinstance(number, list)
         return Value(self, kind([number] * kind.count if fill else number))
 

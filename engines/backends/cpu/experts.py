@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from engines.backends.cpu.kernels import Kernel, arguments, call_kernel, floats_at, integers_at, record_at
-from engines.backends.cpu.product import PRODUCT, PRODUCT_BYTES
+from engines.backends.cpu.kernels import Kernel, arguments, floats_at, integers_at, record_at
+from engines.backends.cpu.matrices import SLOT_FIELDS
 
 # All tables are int64, but for the float32 `shares`. `shares` and `rows` are [tokens, chosen]; `row_tokens`
 # is [tokens * chosen]; `slots` is [slot_count, expert and first row and number of rows]. `share_scales` may be 0.
@@ -17,9 +17,6 @@ ROUTE = arguments(
     "logits stride tokens experts chosen renormalise share_scales shares rows row_tokens slots slot_count",
     floats="logit_scale",
 )
-# `product` is the record for all rows, whose `weights` is the table of the experts' addresses.
-GROUPED = arguments("kernel product slots panels")
-SLOT_FIELDS = 3
 
 
 def route_scratch_bytes(experts: int) -> int:
@@ -68,19 +65,4 @@ def _route(address: int, _first: int, _last: int, scratch: int) -> None:
         counts[expert] += 1
 
 
-def _grouped_product(address: int, first: int, last: int, scratch: int) -> None:
-    job = record_at(address, GROUPED)
-    for word in range(PRODUCT_BYTES // 8):
-        integers_at(scratch)[word] = integers_at(job.product)[word]
-    whole, part, slots = record_at(job.product, PRODUCT), record_at(scratch, PRODUCT), integers_at(job.slots)
-    for slot in range(first // job.panels, -(-last // job.panels)):
-        at, start = slot * SLOT_FIELDS, slot * job.panels
-        part.weights, part.tokens = integers_at(whole.weights)[slots[at]], slots[at + 2]
-        part.inputs = whole.inputs + slots[at + 1] * whole.input_stride
-        part.out = whole.out + slots[at + 1] * whole.out_stride
-        if part.tokens:
-            call_kernel(job.kernel, scratch, max(first - start, 0), min(last - start, job.panels), 0)
-
-
 ROUTE_KERNEL = Kernel("route", _route)  # one item
-GROUPED_KERNEL = Kernel("grouped_product", _grouped_product)  # its items are each slot's panels

@@ -57,6 +57,18 @@ class InstructionSet:
         left, right = unsigned.view(I16), signed.view(I16)
         return (left & 0xFF) * (right << 8).shift_signed(8) + (left >> 8) * right.shift_signed(8)
 
+    def look_up(self, table: list[int], indices: Value) -> Value:
+        """Replaces each byte, which is below 16, by its entry."""
+        code, places = indices.code, indices.view(I8)
+        if self.name == "portable":
+            entries = [places.like(entry) for entry in table]
+            for bit in (1, 2, 4, 8):
+                is_clear = (places & bit) < 1
+                entries = [is_clear.choose(*pair) for pair in zip(entries[::2], entries[1::2], strict=True)]
+            return entries[0].view(I32)
+        name = "llvm.x86.avx2.pshuf.b" if self.name == "avx2" else "llvm.x86.avx512.pshuf.b.512"
+        return code.call(name, places.kind, code.constant(places.kind, table * (self.lanes // 4)), places).view(I32)
+
     def widen_pairs(self, pairs: Value, factor: int) -> Value:
         """32-bit sums of two neighbouring 16-bit numbers, times `factor`."""
         if self.name == "avx2":

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import carray, types
 from numba.extending import register_jitable
 
-from engines.backends.cpu.emitter import F32, I64, Emitter, Value, routine
+from engines.backends.cpu.emitter import F32, I32, I64, Emitter, Value, routine
 
 SIGNATURE = types.void(types.int64, types.int64, types.int64, types.int64)
 
@@ -59,6 +59,11 @@ def floats_at(code: Emitter, address: Value) -> Value:
 @routine(types.CPointer(types.int64))
 def integers_at(code: Emitter, address: Value) -> Value:
     return Value(code, code.builder.inttoptr(address.raw, I64.as_pointer()))
+
+
+@routine(types.CPointer(types.int32))
+def indices_at(code: Emitter, address: Value) -> Value:
+    return Value(code, code.builder.inttoptr(address.raw, I32.as_pointer()))
 
 
 @routine()

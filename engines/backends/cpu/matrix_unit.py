@@ -6,18 +6,12 @@ to be scaled and summed by the vector unit while the matrix unit works three gro
 
 from llvmlite import ir
 
-from engines.backends.cpu.emitter import F32, I8, I64, Emitter, Value, Variable, routine
-from engines.backends.cpu.instructions import AVX512_VNNI, load_floats
+from engines.backends.cpu.emitter import I8, I64, Emitter, Value, Variable, routine
+from engines.backends.cpu.instructions import AVX512_VNNI, has_matrix_unit
 from engines.backends.cpu.kernels import Kernel, read_arguments
 from engines.backends.cpu.product import PANEL_BLOCKS, PRODUCT, results_from
-from engines.backends.cpu.tiles import (
-    INPUT_GROUP_BYTES,
-    TERM_BYTES,
-    Rows,
-    add_scaled_dot,
-    load_codes,
-    prefetch_step,
-)
+from engines.backends.cpu.spans import Span
+from engines.backends.cpu.tiles import INPUT_GROUP_BYTES, TERM_BYTES, Rows, add_scaled_dot
 from engines.formats.encodings import BLOCK_ROWS, ENCODINGS, GROUP_COLUMNS, LINE_BYTES, STEPS, Encoding
 
 BUNDLE_TOKENS = 16
@@ -26,8 +20,13 @@ FEWEST_TOKENS = 26  # below this, the vector kernel is the faster
 _DOT_TILES, _INPUT_TILES, _WEIGHT_TILES = (0, 1, 2, 3), (4, 5), (6, 7)  # registers are not renamed, so they rotate
 _DEPTH = len(_DOT_TILES)
 _DOT_BYTES = BUNDLE_TOKENS * LINE_BYTES
-_SCALES_AT = STEPS * LINE_BYTES  # an unpacked group is signed bytes, then float32 scales
-_UNPACKED_BYTES = _SCALES_AT + 4 * BLOCK_ROWS
+_SCALES_AT = STEPS * LINE_BYTES  # an unpacked group is bytes, then float32 scales and offsets
+_OFFSETS_AT = _SCALES_AT + 4 * BLOCK_ROWS
+_UNPACKED_BYTES = _OFFSETS_AT + 4 * BLOCK_ROWS
+
+
+def takes(encoding: Encoding) -> bool:
+    return has_matrix_unit() and encoding.is_integer and encoding.scale_columns == GROUP_COLUMNS
 
 
 def scratch_bytes(columns: int) -> int:
@@ -54,16 +53,24 @@ def _configure(code: Emitter, space: Value) -> None:
 
 
 def _unpack(code: Emitter, encoding: Encoding, block: Value, groups: Value, unpacked: Value) -> None:
-    with code.loop(0, groups) as group:
-        source, target = block + group * encoding.span_bytes, unpacked + group * _UNPACKED_BYTES
-        for step in range(STEPS):
-            prefetch_step(encoding, source, step)
-            codes = load_codes(AVX512_VNNI, encoding, source, step, range(encoding.bits))
-            (target + step * LINE_BYTES).store(codes.view(I8) - encoding.zero)
-        (target + _SCALES_AT).store(load_floats(source + encoding.scales_at, "float16", BLOCK_ROWS))
+    """Levels are made signed, unless offsets take care of that."""
+    count = encoding.span // GROUP_COLUMNS
+    with code.loop(0, groups // count) as index:
+        span = Span(AVX512_VNNI, encoding, block + index * encoding.span_bytes, 0)
+        with code.loop(0, count) as group:
+            target = unpacked + (index * count + group) * _UNPACKED_BYTES
+            for step in range(STEPS):
+                span.prefetch(group, step)
+                levels = span.levels(group, step, range(encoding.level_bits))
+                (target + step * LINE_BYTES).store(levels.view(I8) - encoding.zero)
+            for at, floats in zip((_SCALES_AT, _OFFSETS_AT), span.scales(group), strict=True):
+                if floats:
+                    (target + at).store(floats)
 
 
-def _sum_bundle(code: Emitter, bundle: Value, unpacked: Value, groups: Value, dots: Value) -> list[Variable]:
+def _sum_bundle(
+    code: Emitter, encoding: Encoding, bundle: Value, unpacked: Value, groups: Value, dots: Value
+) -> list[Variable]:
     """One vector of 16 rows for each token."""
     totals = [Variable(code.constant(AVX512_VNNI.floats, 0.0)) for _ in range(BUNDLE_TOKENS)]
     inputs = Rows(bundle, groups.like(BUNDLE_TOKENS * INPUT_GROUP_BYTES))
@@ -77,14 +84,15 @@ def _sum_bundle(code: Emitter, bundle: Value, unpacked: Value, groups: Value, do
                 _instruction(code, "tilezero", (tile,))
                 _instruction(code, "tileloadd64", operands[:1], inputs[ahead], GROUP_COLUMNS)
                 _instruction(code, "tileloadd64", operands[1:], weights[ahead], LINE_BYTES)
-                _instruction(code, "tdpbssd", (tile, *operands))
+                _instruction(code, "tdpbsud" if encoding.offsets else "tdpbssd", (tile, *operands))
             _instruction(code, "tilestored64", (newer,), dots + newer * _DOT_BYTES, LINE_BYTES)
             with code.when((due.like(-1) < due) & (due < groups)):
-                weight_scales = (weights[due] + _SCALES_AT).load(AVX512_VNNI.floats)
+                scale, offset = ((weights[due] + at).load(AVX512_VNNI.floats) for at in (_SCALES_AT, _OFFSETS_AT))
+                scales = scale, offset if encoding.offsets else None
                 terms = inputs[due] + BUNDLE_TOKENS * GROUP_COLUMNS
                 for token, total in enumerate(totals):
                     dot = (dots + (oldest * _DOT_BYTES + token * LINE_BYTES)).load(AVX512_VNNI.words)
-                    add_scaled_dot(total, dot, (terms + token * TERM_BYTES).load(F32), weight_scales)
+                    add_scaled_dot(total, dot, terms + token * TERM_BYTES, 0, scales)
     return totals
 
 
@@ -98,7 +106,8 @@ def _multiply(code: Emitter, encoding: str, address: Value, first: Value, last: 
         _unpack(code, ENCODINGS[encoding], job.weights.pointer() + block * job.block_stride, groups, unpacked)
         results = results_from(job, block)
         with code.loop(0, job.tokens, BUNDLE_TOKENS) as start:
-            for token, total in enumerate(_sum_bundle(code, bundles[start // BUNDLE_TOKENS], unpacked, groups, dots)):
+            totals = _sum_bundle(code, ENCODINGS[encoding], bundles[start // BUNDLE_TOKENS], unpacked, groups, dots)
+            for token, total in enumerate(totals):
                 with code.when(start + token < job.tokens):
                     results.store(start + token, start.like(0), total.get())
     _instruction(code, "tilerelease", ())

@@ -102,8 +102,11 @@ class Program:
 
     def hold(self, array: NDArray[Any]) -> int:
         """The array's address, which stays valid for as long as the program lives."""
-        self._alive.append(array)
+        self.keep_alive(array)
         return address_of(array)
+
+    def keep_alive(self, owner: object) -> None:
+        self._alive.append(owner)
 
     def job_table(self) -> NDArray[np.void]:
         return np.array(self._jobs, JOB)

@@ -5,7 +5,7 @@ import math
 from numba import types
 from numba.extending import register_jitable
 
-from engines.backends.cpu.emitter import F32, I8, I32, Emitter, Value, Variable, routine
+from engines.backends.cpu.emitter import F32, I8, I32, I64, Emitter, Value, Variable, routine
 from engines.backends.cpu.instructions import instruction_set, store_float
 from engines.backends.cpu.kernels import floats_at
 from engines.backends.cpu.tiles import LARGEST_INPUT
@@ -84,27 +84,60 @@ def soften(code: Emitter, row: Value, padded: Value, cap: Value) -> None:
 
 
 @routine()
+def _scale_and_mix_lanes(code: Emitter, row: Value, padded: Value, factors: Value) -> None:
+    floats, row, factors = instruction_set().floats, row.pointer(), factors.pointer()
+    with code.loop(0, padded * 4, 4 * floats.count) as at:
+        x = (row + at).load(floats) * (factors + at).load(floats)
+        for distance in (1 << power for power in range(floats.count.bit_length() - 1)):
+            signs = code.constant(floats, [-1.0 if lane & distance else 1.0 for lane in range(floats.count)])
+            x = x.multiply_add(signs, x.swap(distance))
+        (row + at).store(x)
+
+
+@routine()
+def _mix_vectors(code: Emitter, row: Value, padded: Value, size: Value) -> None:
+    floats, row = instruction_set().floats, row.pointer()
+    with code.loop(floats.count.bit_length() - 1, code.call("llvm.ctpop.i64", I64, size - 1)) as power:
+        distance = power.like(4) << power  # bytes
+        with code.loop(0, padded * 2, 4 * floats.count) as pair:
+            low = row + (pair * 2 - (pair & (distance - 1)))
+            first, second = low.load(floats), (low + distance).load(floats)
+            low.store(first + second)
+            (low + distance).store(first - second)
+
+
+@register_jitable
+def rotate(row: int, padded: int, factors: int, size: int) -> None:
+    """Multiply by the factors, and then each run of `size` numbers by the Hadamard matrix."""
+    _scale_and_mix_lanes(row, padded, factors)
+    _mix_vectors(row, padded, size)
+
+
+@routine()
 def quantise(
-    code: Emitter, row: Value, padded: Value, zero: Value, codes: Value, terms: Value, group_stride: Value
+    code: Emitter, row: Value, padded: Value, parts: Value, zero: Value, codes: Value, terms: Value, stride: Value
 ) -> None:
-    """Write the row as the input groups that meet integer weights with this zero point."""
+    """Write the row as input groups, `stride` bytes apart, for weights with 1 or 2 scales in a group."""
     floats, row, codes, terms = instruction_set().floats, row.pointer(), codes.pointer(), terms.pointer()
     starts = range(0, GROUP_COLUMNS, floats.count)
     with code.loop(0, padded // GROUP_COLUMNS) as group:
-        source, at = row + group * (4 * GROUP_COLUMNS), group * group_stride
-        parts = [(source + 4 * start).load(floats) for start in starts]
+        source, at = row + group * (4 * GROUP_COLUMNS), group * stride
+        vectors = [(source + 4 * start).load(floats) for start in starts]
         largest = code.constant(floats, 1e-30)  # keeps the inverse finite
-        for part in parts:
-            largest = largest.at_least((part.view(I32) & 0x7FFFFFFF).view(F32))
+        for vector in vectors:
+            largest = largest.at_least((vector.view(I32) & 0x7FFFFFFF).view(F32))
         largest = largest.fold(Value.at_least)
-        inverse, total = largest.like(float(LARGEST_INPUT)) / largest, largest.like(0.0)
-        for start, part in zip(starts, parts, strict=True):
-            rounded = part.multiply_add(inverse, _ROUNDER)
+        inverse, halves = largest.like(float(LARGEST_INPUT)) / largest, [largest.like(0.0)] * 2
+        for start, vector in zip(starts, vectors, strict=True):
+            rounded = vector.multiply_add(inverse, _ROUNDER)
             (codes + at + start).store(rounded.view(I32).convert("trunc", I8))
-            total += rounded - _ROUNDER
-        (terms + at).store(largest.first_lane() * (1 / LARGEST_INPUT))
-        byte_sum = total.fold(Value.__add__).first_lane().convert("fptosi", I32)
-        (terms + at + 4).store(byte_sum * (zero * -1).convert("trunc", I32))
+            halves[2 * start // GROUP_COLUMNS] += rounded - _ROUNDER
+        scale = largest.first_lane() * (1 / LARGEST_INPUT)
+        (terms + at).store(scale)
+        first, second = (half.fold(Value.__add__).first_lane() for half in halves)
+        for part, total in enumerate([(parts < 2).choose(first + second, first), second], start=1):
+            correction = total.convert("fptosi", I32) * (zero * -1).convert("trunc", I32)
+            (terms + at + 4 * part).store((zero < 1).choose((total * scale).view(I32), correction))
 
 
 @routine(types.float32)

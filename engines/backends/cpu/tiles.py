@@ -10,24 +10,15 @@ from itertools import product
 
 from engines.backends.cpu.emitter import F32, I32, I64, Emitter, Value, Variable
 from engines.backends.cpu.instructions import InstructionSet, Tile, load_floats
-from engines.formats.encodings import (
-    BLOCK_ROWS,
-    GROUP_COLUMNS,
-    LINE_BYTES,
-    PANEL_ROWS,
-    STEP_COLUMNS,
-    STEPS,
-    Encoding,
-)
+from engines.backends.cpu.spans import PREFETCH_BYTES, Span
+from engines.formats.encodings import BLOCK_ROWS, GROUP_COLUMNS, PANEL_ROWS, STEP_COLUMNS, Encoding
 
-# Integer weights meet activations quantised in groups: 32 signed bytes and two terms. These are the
-# bytes' float32 scale, and the int32 -zero * sum(bytes), which takes the weights' zero point out of a dot.
+# Integer weights meet activations quantised in groups: 32 signed bytes, their float32 scale, and a term for each
+# part of the group that has a weight scale of its own. For weights with offsets, that is the float32 sum of the
+# part's inputs. For the others it is the int32 -zero * sum(bytes), which takes their zero point out of a dot.
 LARGEST_INPUT = 127
-TERM_BYTES = 8
+TERM_BYTES = 12
 INPUT_GROUP_BYTES = GROUP_COLUMNS + TERM_BYTES
-
-CACHE_LINE_BYTES = 64
-PREFETCH_BYTES = 2304
 
 Cell = tuple[int, int]  # token, vector of rows
 
@@ -58,29 +49,11 @@ class Results:
         (self.out[token] + at).store(total.multiply_add(self.scale, (self.residual[token] + at).load(sums.kind)))
 
 
-def load_codes(isa: InstructionSet, encoding: Encoding, lines: Value, step: int, bits: range) -> Value:
-    """The chosen bits of a step's codes, as four bytes a lane."""
-    codes = lines.code.constant(isa.words, 0)
-    for field in encoding.fields(step):
-        low, high = max(field.place, bits.start), min(field.place + field.width, bits.stop)
-        if low < high:
-            line = (lines + field.line * LINE_BYTES).load(isa.words)
-            down = field.shift - field.place + bits.start
-            mask = ((1 << (high - low)) - 1) << (low - bits.start)
-            codes |= (line >> down if down >= 0 else line << -down) & (0x01010101 * mask)
-    return codes
-
-
-def add_scaled_dot(total: Variable, dot: Value, input_scale: Value, weight_scales: Value) -> None:
+def add_scaled_dot(total: Variable, dot: Value, terms: Value, part: int, scales: tuple[Value, Value | None]) -> None:
     """The only place where an integer product is rounded, so all kernels agree to the last bit."""
-    total.set((dot.convert("sitofp", F32) * input_scale).multiply_add(weight_scales, total.get()))
-
-
-def prefetch_step(encoding: Encoding, group: Value, step: int) -> None:
-    """A step's share of the lines ahead. Asked for all at once, they would stall the arithmetic behind them."""
-    for line in range(0, encoding.span_bytes, CACHE_LINE_BYTES):
-        if line * STEPS // encoding.span_bytes == step:
-            (group + (PREFETCH_BYTES + line)).prefetch()
+    scale, offset = scales
+    result = (dot.convert("sitofp", F32) * terms.load(F32)).multiply_add(scale, total.get())
+    total.set(offset.multiply_add((terms + 4 * (1 + part)).load(F32), result) if offset else result)
 
 
 @dataclass(frozen=True)
@@ -137,55 +110,67 @@ class Panel:
         self, vectors: list[tuple[Value, int]], inputs: list[Value], totals: dict[Cell, Variable]
     ) -> None:
         encoding = self.encoding
-        with self.code.loop(0, self.columns // GROUP_COLUMNS) as group:
-            vectors = [(block + group * encoding.span_bytes, lane) for block, lane in vectors]
-            inputs = [start + group * INPUT_GROUP_BYTES for start in inputs]
-            lines = [start + lane * STEP_COLUMNS for start, lane in vectors]
-            dots = (self._byte_dots if self.isa.has_byte_dot else self._paired_dots)(lines, inputs)
-            scales = [
-                load_floats(start + (encoding.scales_at + 2 * lane), "float16", self.isa.lanes)
-                for start, lane in vectors
-            ]
-            for (t, vector), total in totals.items():
-                add_scaled_dot(total, dots[t, vector], (inputs[t] + GROUP_COLUMNS).load(F32), scales[vector])
+        groups, parts = encoding.span // GROUP_COLUMNS, GROUP_COLUMNS // encoding.scale_columns
+        with self.code.loop(0, self.columns // encoding.span) as span:
+            spans = [Span(self.isa, encoding, block + span * encoding.span_bytes, lane) for block, lane in vectors]
+            with self.code.loop(0, groups) as group:
+                inputs = [start + (span * groups + group) * INPUT_GROUP_BYTES for start in inputs]
+                for part in range(parts):
+                    dots = _Dots(self.isa, encoding, spans, group, part, inputs).emit()
+                    scales = [each.scales(group * parts + part) for each in spans]
+                    for (t, vector), total in totals.items():
+                        add_scaled_dot(total, dots[t, vector], inputs[t] + GROUP_COLUMNS, part, scales[vector])
 
-    def _operands(
-        self, lines: list[Value], inputs: list[Value], steps: range, bits: range
-    ) -> Iterator[tuple[Cell, Value, Value]]:
-        """For each step and cell, the chosen bits of four codes a lane, and the four inputs that they meet."""
+
+@dataclass(frozen=True)
+class _Dots:
+    """The integer dot products of a tile, over a part of one group."""
+
+    isa: InstructionSet
+    encoding: Encoding
+    spans: list[Span]  # for each vector of rows
+    group: Value
+    part: int
+    inputs: list[Value]  # each token's group
+
+    def emit(self) -> dict[Cell, Value]:
+        count = self.encoding.scale_columns // STEP_COLUMNS
+        steps = range(self.part * count, (self.part + 1) * count)
+        return self._byte_dots(steps) if self.isa.has_byte_dot else self._paired_dots(steps)
+
+    def _operands(self, steps: range, bits: range) -> Iterator[tuple[Cell, Value, Value]]:
+        """For each step and cell, the chosen bits of four levels a lane, and the four inputs that they meet."""
         for step in steps:
-            if bits.start == 0:
-                for block in lines[:: BLOCK_ROWS // self.isa.lanes]:
-                    prefetch_step(self.encoding, block, step)
-            codes = [load_codes(self.isa, self.encoding, start, step, bits) for start in lines]
-            for t, start in enumerate(inputs):
+            for span in self.spans if bits.start == 0 else ():
+                span.prefetch(self.group, step)
+            levels = [span.levels(self.group, step, bits) for span in self.spans]
+            for t, start in enumerate(self.inputs):
                 four = (start + step * STEP_COLUMNS).load(I32).splat(self.isa.lanes)
-                for vector, code in enumerate(codes):
-                    yield (t, vector), code, four
+                for vector, level in enumerate(levels):
+                    yield (t, vector), level, four
 
-    def _zero_point_term(self, group: Value) -> Value:
-        return (group + (GROUP_COLUMNS + 4)).load(I32).splat(self.isa.lanes)
+    def _start(self, cell: Cell) -> Value:
+        if self.encoding.offsets:
+            return self.group.code.constant(self.isa.words, 0)
+        return (self.inputs[cell[0]] + (GROUP_COLUMNS + 4 * (1 + self.part))).load(I32).splat(self.isa.lanes)
 
-    def _byte_dots(self, lines: list[Value], inputs: list[Value]) -> dict[Cell, Value]:
+    def _byte_dots(self, steps: range) -> dict[Cell, Value]:
         dots: dict[Cell, Value] = {}
-        for cell, codes, four in self._operands(lines, inputs, range(STEPS), range(self.encoding.bits)):
-            so_far = dots[cell] if cell in dots else self._zero_point_term(inputs[cell[0]])
-            dots[cell] = self.isa.pin(self.isa.add_byte_dots(so_far, codes, four))
+        for cell, levels, four in self._operands(steps, range(self.encoding.level_bits)):
+            dots[cell] = self.isa.pin(self.isa.add_byte_dots(dots.get(cell) or self._start(cell), levels, four))
         return dots
 
-    def _paired_dots(self, lines: list[Value], inputs: list[Value]) -> dict[Cell, Value]:
-        """Sums stay in 16 bits for as many steps as cannot overflow. Wide codes go as two digits."""
-        width = self.encoding.bits
+    def _paired_dots(self, steps: range) -> dict[Cell, Value]:
+        """Sums stay in 16 bits for as many steps as cannot overflow. Wide levels go as two digits."""
+        width = self.encoding.level_bits
         dots: dict[Cell, Value] = {}
         for digit in [range(width)] if width <= 6 else [range(4), range(4, width)]:
-            largest_pair = 2 * ((1 << len(digit)) - 1) * LARGEST_INPUT
-            run = min(STEPS, 32767 // largest_pair)
-            for first in range(0, STEPS, run):
+            run = 32767 // (2 * ((1 << len(digit)) - 1) * LARGEST_INPUT)
+            for first in range(0, len(steps), run):
                 sums: dict[Cell, Value] = {}
-                for cell, codes, four in self._operands(lines, inputs, range(first, first + run), digit):
-                    pairs = self.isa.byte_pair_products(codes, four)
+                for cell, levels, four in self._operands(steps[first : first + run], digit):
+                    pairs = self.isa.byte_pair_products(levels, four)
                     sums[cell] = self.isa.pin(sums[cell] + pairs if cell in sums else pairs)
                 for cell, pairs in sums.items():
-                    wide = self.isa.widen_pairs(pairs, 1 << digit.start)
-                    dots[cell] = wide + (dots[cell] if cell in dots else self._zero_point_term(inputs[cell[0]]))
+                    dots[cell] = self.isa.widen_pairs(pairs, 1 << digit.start) + (dots.get(cell) or self._start(cell))
         return dots

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engines.backends.operations import DeltaRule, Experts, Forward, Gate, Norm, Pass, Projection, Scoring
+from engines.backends.operations import DeltaRule, Experts, Forward, Gate, Norm, Pass, Projection, Scoring, Weights
 from engines.cache.key_values import BLOCK_TOKENS, CacheShape, KeyValueCache
 from engines.cache.recurrent import DeltaShape, RecurrentState
 from engines.formats.encodings import Encoding
@@ -23,9 +23,18 @@ class TorchOperations:
 
     def project(self, x: Tensor, norm: Norm | None, projections: Sequence[Projection]) -> list[Tensor]:
         self.task.check()
-        return [
-            functional.linear(_normalise(x, norm), projection.matrix, projection.bias) for projection in projections
-        ]
+        x = _normalise(x, norm)
+        return [self._linear(x, projection) for projection in projections]
+
+    def multiply(self, x: Tensor, matrix: Weights, tokens: Tensor | None = None) -> Tensor:
+        """Every product with a weight matrix goes through here. `tokens` lists the rows of x to take."""
+        return functional.linear(x if tokens is None else x[tokens], matrix)
+
+    def _linear(self, x: Tensor, projection: Projection) -> Tensor:
+        result = self.multiply(x, projection.matrix)
+        if projection.adapter:
+            result = result + self.multiply(self.multiply(x, projection.adapter[0]), projection.adapter[1])
+        return result if projection.bias is None else result + projection.bias
 
     def copy(self, x: Tensor, columns: range, factor: float = 1.0) -> Tensor:
         return factor * x[:, columns.start : columns.stop]
@@ -39,7 +48,7 @@ class TorchOperations:
     def add_projection(
         self, hidden: Tensor, x: Tensor, projection: Projection, scale: float, norm: Norm | None = None
     ) -> Tensor:
-        return self.add(hidden, functional.linear(x, projection.matrix, projection.bias), scale, norm)
+        return self.add(hidden, self._linear(x, projection), scale, norm)
 
     def add_gated(
         self,
@@ -65,8 +74,8 @@ class TorchOperations:
             shares *= mixture.share_scales[choices]
         for expert in sorted(set(choices.flatten().tolist())):
             tokens, ranks = torch.where(choices == expert)
-            gate, up = (x[tokens] @ matrices[expert].T for matrices in (mixture.gates, mixture.ups))
-            out = (_activate(gate, mixture.activation) * up) @ mixture.downs[expert].T
+            gate, up = (self.multiply(x, matrices[expert], tokens) for matrices in (mixture.gates, mixture.ups))
+            out = self.multiply(_activate(gate, mixture.activation) * up, mixture.downs[expert])
             hidden = hidden.index_add(0, tokens, out * shares[tokens, ranks, None], alpha=scale)
         return hidden
 

@@ -16,9 +16,8 @@ from engines.formats.encodings import ENCODINGS
 from engines.formats.packed import PackedMatrix, pack_codes, pack_floats
 from engines.layers.rotary import Rotary
 from engines.task import Task
-from tests.support.matrices import FLOATS, random_codes
+from tests.support.matrices import FLOATS, INTEGERS, elaborate_matrix, random_codes
 
-INTEGERS = [f"int{bits}" for bits in range(2, 9)]
 TESTED = [ENCODINGS[name] for name in INTEGERS + FLOATS]
 SHAPES = [(1, 1, 1), (1, 200, 33), (2, 63, 95), (7, 65, 32), (13, 130, 161), (32, 17, 256), (37, 600, 70), (27, 5, 9)]
 
@@ -45,6 +44,8 @@ def float_matrix(weights, name):
 
 
 def random_matrix(random, name, rows, columns, code=None):
+    if name == "elaborate":
+        return elaborate_matrix(random, rows, columns)
     if name in FLOATS:
         weights = torch.from_numpy(random.normal(size=(rows, columns))).to(getattr(torch, name)).float().numpy()
         return float_matrix(weights, name)
@@ -94,6 +95,25 @@ def test_products_on_odd_shapes(pair, name, tokens, rows, columns):
     random = np.random.default_rng(rows)
     forward = product_of(random_matrix(random, name, rows, columns), random.normal(size=rows).astype(np.float32), -0.5)
     assert_agree(pair, forward, whole_inputs(random, tokens, columns))
+
+
+@pytest.mark.parametrize(("tokens", "rows", "columns"), [(1, 70, 4), (5, 130, 333), (33, 64, 1024)])
+def test_products_with_several_ordered_and_rotated_ranges(pair, tokens, rows, columns):
+    random = np.random.default_rng(0)
+    forward = product_of(elaborate_matrix(random, rows, columns), random.normal(size=rows).astype(np.float32), -0.5)
+    assert_agree(pair, forward, random.normal(size=(tokens, columns)).astype(np.float32), 0.02)
+
+
+def test_matrices_share_their_inputs_only_if_they_want_the_same(pair):
+    random = np.random.default_rng(0)
+    matrices = [elaborate_matrix(random, 70, 90) for _ in range(2)]
+    matrices += [random_matrix(random, name, 70, 90) for name in ("int4", "int5", "q4_k", "q2_k", "float16")]
+    for index in range(len(matrices)):
+
+        def forward(backend, ops, x, index=index):
+            return ops.project(x, None, [Projection(backend.matrix(matrix)) for matrix in matrices])[index]
+
+        assert_agree(pair, forward, random.normal(size=(3, 90)).astype(np.float32), 0.02)
 
 
 @pytest.mark.parametrize("name", INTEGERS)
@@ -233,7 +253,7 @@ def mixture_of(name, count, chosen, renormalise):
     return forward
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("bfloat16", 2e-5), ("int4", 0.03)])
+@pytest.mark.parametrize(("name", "tolerance"), [("bfloat16", 2e-5), ("int4", 0.03), ("elaborate", 0.04)])
 @pytest.mark.parametrize("routing", [(1, 1, True), (5, 2, True), (5, 5, False), (67, 3, False)], ids=str)
 def test_experts(pair, name, tolerance, routing):
     forward, inputs = mixture_of(name, *routing), np.random.default_rng(1).normal(size=(40, 70)).astype(np.float32)
@@ -249,7 +269,7 @@ def test_attention_with_huge_scores_and_values_beyond_float16(backends, gains):
     np.testing.assert_allclose(ours, expected, atol=0.02 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("name", INTEGERS + FLOATS)
+@pytest.mark.parametrize("name", [*INTEGERS, *FLOATS, "elaborate"])
 def test_a_product_does_not_depend_on_the_other_tokens_of_its_pass(pair, name):
     random = np.random.default_rng(0)
     forward, inputs = (

@@ -1,15 +1,11 @@
 """A mixture of experts, from its router's logits on."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from engines.backends.cpu import experts
-from engines.backends.cpu.product import PRODUCT_BYTES
+from engines.backends.cpu.matrices import SLOT_FIELDS
 from engines.backends.cpu.program import Buffer, Step, record
-from engines.backends.cpu.recording.stages import Inputs, Stages, job_limits
-from engines.backends.operations import Experts, Norm, Projection
-from engines.formats.packed import PackedMatrix
+from engines.backends.cpu.recording.products import Product, Slots, record_products
+from engines.backends.cpu.recording.stages import Operand, Stages
+from engines.backends.operations import Experts, Norm
 
 
 def record_experts(
@@ -19,7 +15,7 @@ def record_experts(
     row_count = tokens * mixture.chosen
     slot_count = min(count, row_count)
     shares, rows, row_tokens = (stages.table(row_count) for _ in range(3))
-    slots = stages.table(slot_count * experts.SLOT_FIELDS)
+    slots = stages.table(slot_count * SLOT_FIELDS)
     tables = {"chosen": mixture.chosen, "shares": shares.address, "rows": rows.address}
     routing = record(
         experts.ROUTE,
@@ -35,21 +31,12 @@ def record_experts(
         slot_count=slot_count,
         **tables,
     )
-    program.need_scratch(max(experts.route_scratch_bytes(count), PRODUCT_BYTES))
+    program.need_scratch(experts.route_scratch_bytes(count))
     program.add_stage(Step(stages.compiler.address(experts.ROUTE_KERNEL), routing, 1))
 
-    def multiply(inputs: Inputs, matrices: Sequence[PackedMatrix], out: Buffer) -> Step:
-        one = stages.product(inputs, Projection(matrices[0]), out)
-        one.arguments["weights"] = program.hold(np.array([program.hold(matrix.data) for matrix in matrices]))
-        product = program.hold(one.arguments)
-        grouped = record(experts.GROUPED, kernel=one.kernel, product=product, slots=slots.address, panels=one.items)
-        limits = job_limits(inputs.buffer.width, row_count // slot_count)
-        return Step(stages.compiler.address(experts.GROUPED_KERNEL), grouped, slot_count * one.items, *limits)
-
-    zero, inner = mixture.gates[0].encoding.zero, mixture.gates[0].rows
+    inner, routed = mixture.gates[0].rows, Slots(slots.address, slot_count)
     gate, up, down = (stages.floats(row_count, width) for width in (inner, inner, hidden.width))
-    inputs = stages.add_inputs(x, zero, norm, order=row_tokens, may_bundle=False)
-    program.add_stage(multiply(inputs, mixture.gates, gate), multiply(inputs, mixture.ups, up))
-    inputs = stages.add_inputs(up, mixture.downs[0].encoding.zero, gate=(gate, mixture.activation), may_bundle=False)
-    program.add_stage(multiply(inputs, mixture.downs, down))
+    inward, outward = Operand(x, norm, order=row_tokens), Operand(up, gate=(gate, mixture.activation))
+    record_products(stages, [(inward, Product(mixture.gates, gate)), (inward, Product(mixture.ups, up))], routed)
+    record_products(stages, [(outward, Product(mixture.downs, down))], routed)
     return stages.add_rows(hidden, down, scale, **tables)

@@ -6,7 +6,8 @@ from engines.backends.cpu.program import Buffer, Step, record
 from engines.backends.cpu.recording.attention import AddressedCache, record_attention
 from engines.backends.cpu.recording.delta_rule import record_delta_rule
 from engines.backends.cpu.recording.experts import record_experts
-from engines.backends.cpu.recording.stages import Inputs, Stages
+from engines.backends.cpu.recording.products import record_projections
+from engines.backends.cpu.recording.stages import Operand, Stages
 from engines.backends.cpu.residual import ADD_ROWS, ADD_ROWS_KERNEL
 from engines.backends.operations import DeltaRule, Experts, Gate, Norm, Projection, Scoring
 from engines.cache.recurrent import RecurrentState
@@ -18,12 +19,8 @@ class Recorder:
         self._stages, self._program = stages, stages.program
 
     def project(self, x: Buffer, norm: Norm | None, projections: Sequence[Projection]) -> list[Buffer]:
-        stages = self._stages
-        inputs = {zero: stages.add_inputs(x, zero, norm) for zero in {p.matrix.encoding.zero for p in projections}}
-        outs = [stages.floats(x.tokens, projection.matrix.rows) for projection in projections]
-        self._program.add_stage(
-            *(stages.product(inputs[p.matrix.encoding.zero], p, out) for p, out in zip(projections, outs, strict=True))
-        )
+        outs = [self._stages.floats(x.tokens, projection.matrix.rows) for projection in projections]
+        record_projections(self._stages, Operand(x, norm), projections, outs)
         return outs
 
     def copy(self, x: Buffer, columns: range, factor: float = 1.0) -> Buffer:
@@ -37,12 +34,12 @@ class Recorder:
         return self.copy(hidden, range(hidden.width), 1 - scale + scale * float(factor[0]))
 
     def add(self, hidden: Buffer, x: Buffer, scale: float, norm: Norm) -> Buffer:
-        return self._stages.add_rows(hidden, self._stages.add_inputs(x, 0, norm).buffer, scale)
+        return self._stages.add_rows(hidden, self._stages.evaluate(Operand(x, norm)), scale)
 
     def add_projection(
         self, hidden: Buffer, x: Buffer, projection: Projection, scale: float, norm: Norm | None = None
     ) -> Buffer:
-        return self._add(hidden, self._stages.add_inputs(x, projection.matrix.encoding.zero), projection, scale, norm)
+        return self._add(hidden, Operand(x), projection, scale, norm)
 
     def add_gated(
         self,
@@ -54,14 +51,13 @@ class Recorder:
         scale: float,
         norm: Norm | None = None,
     ) -> Buffer:
-        inputs = self._stages.add_inputs(up, down.matrix.encoding.zero, gate=(gate, activation))
-        return self._add(hidden, inputs, down, scale, norm)
+        return self._add(hidden, Operand(up, gate=(gate, activation)), down, scale, norm)
 
     def last(self, x: Buffer, tokens: int) -> Buffer:
         return Buffer(x.data[-tokens:], x.width, owner=x)
 
     def open_by(self, x: Buffer, logits: Buffer) -> Buffer:
-        return self._stages.add_inputs(x, 0, opening=logits).buffer
+        return self._stages.evaluate(Operand(x, opening=logits))
 
     def attend(self, queries: Buffer, keys: Buffer, values: Buffer, scoring: Scoring, cache: AddressedCache) -> Buffer:
         return record_attention(self._stages, queries, (keys, values), scoring, cache)
@@ -79,11 +75,10 @@ class Recorder:
         [logits] = self.project(x, mixture.router_norm or norm, [mixture.router])
         return record_experts(self._stages, hidden, x, logits, norm, mixture, scale)
 
-    def _add(self, hidden: Buffer, inputs: Inputs, projection: Projection, scale: float, norm: Norm | None) -> Buffer:
-        stages, program = self._stages, self._program
+    def _add(self, hidden: Buffer, operand: Operand, projection: Projection, scale: float, norm: Norm | None) -> Buffer:
         if norm is None:
-            program.add_stage(stages.product(inputs, projection, hidden, add_scaled=scale))
+            record_projections(self._stages, operand, [projection], [hidden], add_scaled=scale)
             return hidden
-        result = stages.floats(hidden.tokens, hidden.width)
-        program.add_stage(stages.product(inputs, projection, result))
+        result = self._stages.floats(hidden.tokens, hidden.width)
+        record_projections(self._stages, operand, [projection], [result])
         return self.add(hidden, result, scale, norm)
