@@ -14,7 +14,7 @@ from engines.units import readable_bytes
 
 def add_commands(new_command: NewCommand) -> None:
     add = new_command("add", help="download or import a model, or bring one up to date")
-    add.add_argument("source", metavar="SOURCE", help="a Hub id, a folder or a safetensors file")
+    add.add_argument("source", metavar="SOURCE", help="a Hub id, a folder, or a GGUF, safetensors or PyTorch file")
     add.add_argument("--name", help="its name in the library")
     add_quality(add)
     add.add_argument("--revision", help="a branch, tag or commit on the Hub")

@@ -4,13 +4,17 @@ huggingface_hub supplies the addresses, the login and the listing. Its own downl
 stopped nor resumed by a later call.
 """
 
+import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
 
@@ -19,18 +23,25 @@ from huggingface_hub import HfApi, errors, get_session, hf_hub_url, hf_raise_for
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from app.core.sources import RemoteFile, Snapshot, Source, size_on_disk
+from app.core.outline import Outline, checkpoint_outline, gguf_outline
+from app.core.sources import RemoteFile, Snapshot, Source, model_files, size_on_disk
 from app.core.watched import watched
 from engines.errors import LaminaError
 from engines.formats import source as layout
+from engines.formats.gguf.header import File, read_header, read_range
 from engines.formats.records import flush_to_disk
-from engines.models.registry import describe
+from engines.formats.weight_files import NoWeights, weight_files
 from engines.protocol import Phase
 from engines.task import Task
 
 _ATTEMPTS = 5  # in a row that bring nothing new
 _HASH_BYTES = 8 << 20
 _SHA256_DIGITS = 64
+_BRANCHES_SHOWN = 12
+# A name becomes a path on this computer, so it must be a plain one on every system. Only GGUF files lie in subfolders.
+_PLAIN_NAME = re.compile(r"\w[^/\\:\0]*|(\w[^/\\:\0]*/)+\w[^/\\:\0]*\.gguf")
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -39,23 +50,49 @@ class Hub:
     patience: float = 30.0  # seconds of silence before a connection is given up
     retry_seconds: float = 1.0  # doubles with each failed attempt
 
+    def file_names(self, source: Source, task: Task) -> list[str]:
+        return list(self._listing(source, task)[1])
+
     def look_up(self, source: Source, originals: Path, task: Task) -> Snapshot:
-        """Fetches the config into `originals`/fingerprint, and refuses a model that cannot run."""
-        task.report(Phase.CONTACTING)
-        with _explained(source):
-            [(commit, files)] = watched(lambda: self._list(source), task, self.patience)
-            needed = [file for file in files.values() if layout.may_be_needed(file.name)]
-            fingerprint = layout.fingerprint((file.name, file.checksum, source.file or "") for file in needed)
+        """Fetches the config or header into `originals`/fingerprint, and refuses a model that cannot run."""
+        commit, files = self._listing(source, task)
+        with _explained(source), TemporaryDirectory() as scratch:
 
             def fetch(name: str) -> Path:
                 layout.require_small(name, files[name].size)
-                self._fetch(source, commit, files[name], originals / fingerprint, task, lambda done: None)
-                return originals / fingerprint / name
+                self._fetch(source, commit, files[name], Path(scratch), task, _ignore)
+                return Path(scratch, name)
 
-            describe(layout.read_config(files, fetch))
-            weights = layout.weight_files(files, fetch, source.file)
-        names = [*layout.description_files(files), *weights]
-        return Snapshot(fingerprint, weights, commit, tuple(files[name] for name in names))
+            try:
+                weights = weight_files(files, fetch, source.file)
+            except NoWeights:
+                self._suggest_branches(source, task)
+                raise
+        downloads = tuple(files[name] for name in model_files(files, weights))
+        fingerprint = layout.fingerprint((file.name, file.checksum) for file in downloads)
+        snapshot = Snapshot(fingerprint, weights, commit, downloads)
+        self.outline(source, snapshot, originals / fingerprint, task)
+        return snapshot
+
+    def outline(self, source: Source, snapshot: Snapshot, folder: Path, task: Task) -> Outline:
+        """Of a GGUF file only the start is fetched, and its download goes on from there."""
+        assert snapshot.commit
+        files = {file.name: file for file in snapshot.downloads}
+
+        def read(file: RemoteFile, start: int, end: int) -> bytes:
+            if file.is_whole(folder):
+                return read_range(folder / file.name, start, end)
+            self._fill(self._url(source, snapshot.commit, file), file, folder, end, task, _ignore)
+            return read_range(file.partial(folder), start, end)
+
+        with _explained(source):
+            if snapshot.gguf_file:
+                return gguf_outline(
+                    read_header([File(n, f.size, functools.partial(read, f)) for n, f in files.items()])
+                )
+            layout.require_small(layout.CONFIG_FILE, files[layout.CONFIG_FILE].size)
+            self._fetch(source, snapshot.commit, files[layout.CONFIG_FILE], folder, task, _ignore)
+        return checkpoint_outline(folder, sum(files[name].size for name in snapshot.weight_files))
 
     def download(self, source: Source, snapshot: Snapshot, folder: Path, task: Task) -> None:
         """Files that are already there cost no request."""
@@ -70,41 +107,66 @@ class Hub:
                 self._fetch(source, snapshot.commit, file, folder, task, report)
                 before += file.size
 
-    def _list(self, source: Source) -> Generator[tuple[str, dict[str, RemoteFile]], None, None]:
-        api = HfApi(self.endpoint)
-        commit = api.model_info(source.location, revision=source.revision, timeout=self.patience).sha or "main"
-        entries = [
-            entry for entry in api.list_repo_tree(source.location, revision=commit) if isinstance(entry, RepoFile)
-        ]
-        files = [RemoteFile(e.path, e.size, e.lfs.sha256 if e.lfs else e.blob_id) for e in entries]
-        # A name becomes a path on this computer, so it must be a plain one on every system.
-        yield commit, {f.name: f for f in files if not f.name.startswith(".") and not set(f.name) & set("/\\:")}
+    def _ask(self, question: Callable[[HfApi], Answer], source: Source, task: Task) -> Answer:
+        def answers() -> Generator[Answer, None, None]:
+            yield question(HfApi(self.endpoint))
+
+        task.report(Phase.CONTACTING)
+        with _explained(source):
+            [answer] = watched(answers, task, self.patience)
+        return answer
+
+    def _listing(self, source: Source, task: Task) -> tuple[str, dict[str, RemoteFile]]:
+        name, revision = source.location, source.revision
+        commit = self._ask(lambda api: api.model_info(name, revision=revision, timeout=self.patience), source, task).sha
+        entries = self._ask(lambda api: list(api.list_repo_tree(name, revision=commit, recursive=True)), source, task)
+        return commit or "main", {
+            entry.path: RemoteFile(entry.path, entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id)
+            for entry in entries
+            if isinstance(entry, RepoFile) and _PLAIN_NAME.fullmatch(entry.path)
+        }
+
+    def _suggest_branches(self, source: Source, task: Task) -> None:
+        """EXL2 repositories keep each size on a branch of its own."""
+        branches = self._ask(lambda api: api.list_repo_refs(source.location), source, task).branches
+        if others := sorted({branch.name for branch in branches} - {"main", source.revision}):
+            raise LaminaError(
+                f"{source.location} has no weights on this branch. Choose one of its others "
+                f"({', '.join(others[:_BRANCHES_SHOWN])}), with --revision or by pasting that branch's link."
+            )
+
+    def _url(self, source: Source, commit: str | None, file: RemoteFile) -> str:
+        return hf_hub_url(source.location, file.name, revision=commit, endpoint=self.endpoint)
 
     def _fetch(
         self, source: Source, commit: str, file: RemoteFile, folder: Path, task: Task, report: Callable[[int], None]
     ) -> None:
-        path, partial = folder / file.name, file.partial(folder)
-        if size_on_disk(path) == file.size and path.exists():
+        if file.is_whole(folder):
             return
-        folder.mkdir(parents=True, exist_ok=True)
-        url = hf_hub_url(source.location, file.name, revision=commit, endpoint=self.endpoint)
+        partial = file.partial(folder)
         for _ in range(2):  # the part left by an earlier run may be what is damaged
-            self._fill(url, partial, file.size, task, report)
+            self._fill(self._url(source, commit, file), file, folder, file.size, task, report)
             if _checksum(partial, file, task) == file.checksum:
                 flush_to_disk(partial)
-                partial.replace(path)
+                partial.replace(folder / file.name)
                 return
             partial.unlink()
         raise LaminaError(f"{file.name} arrived damaged twice. Try again later, or on another network.")
 
-    def _fill(self, url: str, partial: Path, size: int, task: Task, report: Callable[[int], None]) -> None:
+    def _fill(
+        self, url: str, file: RemoteFile, folder: Path, size: int, task: Task, report: Callable[[int], None]
+    ) -> None:
+        """Brings the partial file to `size` bytes."""
+        partial, last = file.partial(folder), str(size - 1) if size < file.size else ""
         failures, furthest = 0, size_on_disk(partial)
+        partial.parent.mkdir(parents=True, exist_ok=True)
         partial.touch()
         while size_on_disk(partial) < size:
             report(size_on_disk(partial))
             try:
                 with partial.open("r+b") as out:
-                    for offset, piece in watched(lambda: self._stream(url, size_on_disk(partial)), task, self.patience):
+                    pieces = watched(lambda: self._stream(url, size_on_disk(partial), last), task, self.patience)
+                    for offset, piece in pieces:
                         out.seek(offset)
                         out.write(piece[: max(0, size - offset)])
                         report(out.tell())
@@ -118,9 +180,10 @@ class Hub:
                     raise
                 task.sleep(self.retry_seconds * 2 ** (failures - 1))
 
-    def _stream(self, url: str, start: int) -> Generator[tuple[int, bytes], None, None]:
+    def _stream(self, url: str, start: int, last: str) -> Generator[tuple[int, bytes], None, None]:
         """Pieces with their offsets in the file. The client drops the login when it is sent on to another host."""
-        headers = build_hf_headers() | {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+        span = {"Range": f"bytes={start}-{last}"} if start or last else {}
+        headers = build_hf_headers() | {"Accept-Encoding": "identity"} | span
         with get_session().stream("GET", url, headers=headers, timeout=self.patience) as response:
             hf_raise_for_status(response)
             # A server may ignore the range and send the whole file. A wrong range fails the checksum.
@@ -128,6 +191,10 @@ class Hub:
             for piece in response.iter_bytes():
                 yield offset, piece
                 offset += len(piece)
+
+
+def _ignore(done: int) -> None:
+    """For transfers too short to report."""
 
 
 def _checksum(path: Path, file: RemoteFile, task: Task) -> str:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from app.core.engine import Engine
 from app.core.library import LONGEST_NAME, Entry, Library
+from app.core.outline import folder_outline
 from app.core.sources import Snapshot, Source, folder_snapshot, parse_source
 from engines.errors import LaminaError
 from engines.formats import source as layout
-from engines.formats.encodings import stored_bytes
 from engines.formats.index import draft_of, read_index, verify
-from engines.formats.qualities import DEFAULT_QUALITY, QUALITIES
+from engines.formats.qualities import AS_IS, DEFAULT_QUALITY, QUALITIES
 from engines.formats.records import Damaged
-from engines.models.registry import describe
+from engines.formats.weight_files import choose_gguf
 from engines.protocol import Prepare
 from engines.task import Task
 from engines.units import readable_bytes
@@ -39,7 +39,10 @@ class Installer:
 
     def add(self, source: Source, task: Task, name: str | None = None, quality: str | None = None) -> Entry:
         """Adding a model again repairs it and brings it up to date. Until then, the old version stays usable."""
-        library, name = self._library, self._name_for(source, name)
+        library, name = self._library, None if name is None else _checked(name)
+        known = library.get(name) if name else library.with_source(source)
+        exact = known.pin(source) if known else self._with_gguf_chosen(source, quality or DEFAULT_QUALITY, task)
+        name = name or (known.name if known else library.unused_name(exact.default_name))
         with library.locked(name, task):
             known = library.get(name)
             if known and not known.source.is_same_model(source):
@@ -47,15 +50,15 @@ class Installer:
             worth_keeping = library.folder(name).exists()
             try:
                 if source.on_hub:
-                    snapshot = self._hub.look_up(source, library.originals(name), task)
+                    snapshot = self._hub.look_up(exact, library.originals(name), task)
                 else:
-                    snapshot = folder_snapshot(source)
+                    snapshot = folder_snapshot(exact)
                 entry = Entry(name, source, snapshot, quality or (known.quality if known else DEFAULT_QUALITY), True)
                 if not (known and known.finished):
                     library.save(replace(entry, finished=False))  # so that it can be resumed or removed
                     worth_keeping = worth_keeping or source.on_hub
                 self._drop_damaged_shards(name, task)
-                self._build(entry, entry.quality, task)
+                entry = replace(entry, quality=self._build(entry, entry.quality, task))
             except BaseException:
                 if not worth_keeping:
                     shutil.rmtree(library.folder(name), ignore_errors=True)
@@ -74,24 +77,23 @@ class Installer:
             entry = self._library.with_source(source) or self.add(source, task, quality=quality)
         if not entry.source.on_hub:
             with suppress(OSError, LaminaError):  # the shards outlive a source that is deleted or unplugged
-                entry = replace(entry, snapshot=folder_snapshot(entry.source))
-        quality = quality or entry.quality
+                entry = replace(entry, snapshot=folder_snapshot(entry.pin(entry.source)))
+        quality = AS_IS if entry.quality == AS_IS else quality or entry.quality
         if not (entry.finished and self._is_built(entry, quality)):
             with self._library.locked(entry.name, task):
-                self._build(entry, quality, task)
-                self._library.save(entry if entry.finished else replace(entry, quality=quality, finished=True))
+                quality = self._build(entry, quality, task)
+                keeps_quality = entry.finished and AS_IS not in (quality, entry.quality)
+                self._library.save(entry if keeps_quality else replace(entry, quality=quality, finished=True))
         return self._library.shards(entry.name, quality)
 
-    def _name_for(self, source: Source, wanted: str | None) -> str:
-        if wanted is None:
-            known = self._library.with_source(source)
-            return known.name if known else self._library.unused_name(source.default_name)
-        if not 0 < len(wanted.strip()) <= LONGEST_NAME or not wanted.isprintable():
-            raise LaminaError(f"A name must have 1 to {LONGEST_NAME} printable characters. Choose another.")
-        return wanted.strip()
+    def _with_gguf_chosen(self, source: Source, quality: str, task: Task) -> Source:
+        if source.file:
+            return source
+        present = self._hub.file_names(source, task) if source.on_hub else layout.files_in(Path(source.location))
+        return replace(source, file=choose_gguf(present, quality))
 
     def _drop_damaged_shards(self, name: str, task: Task) -> None:
-        for folder in (self._library.shards(name, quality) for quality in QUALITIES):
+        for folder in (self._library.shards(name, quality) for quality in (*QUALITIES, AS_IS)):
             try:
                 verify(folder, read_index(folder), task)
             except Damaged:
@@ -99,21 +101,37 @@ class Installer:
 
     def _is_built(self, entry: Entry, quality: str) -> bool:
         try:
-            return read_index(self._library.shards(entry.name, quality)).source == entry.snapshot.fingerprint
+            index = read_index(self._library.shards(entry.name, quality))
         except Damaged:
             return False
+        return (index.source, index.quality) == (entry.snapshot.fingerprint, quality)
 
-    def _build(self, entry: Entry, quality: str, task: Task) -> None:
-        if self._is_built(entry, quality):
-            return
-        source, snapshot, target = entry.source, entry.snapshot, self._library.shards(entry.name, quality)
+    def _build(self, entry: Entry, quality: str, task: Task) -> str:
+        """Returns the quality that the shards have. A quantised source has only one set of them."""
+        for built in (AS_IS, quality):
+            if self._is_built(entry, built):
+                return built
+        quality = DEFAULT_QUALITY if quality == AS_IS else quality  # a new version may be unquantised
+        target = self._library.shards(entry.name, quality)
+        self._prepare(entry, quality, target, task)
+        as_is = self._library.shards(entry.name, AS_IS)
+        shutil.rmtree(as_is, ignore_errors=True)
+        if read_index(target).quality != AS_IS:
+            return quality
+        target.rename(as_is)
+        for other in QUALITIES:
+            shutil.rmtree(self._library.shards(entry.name, other), ignore_errors=True)
+        return AS_IS
+
+    def _prepare(self, entry: Entry, quality: str, target: Path, task: Task) -> None:
+        source, snapshot = entry.source, entry.snapshot
         folder = self._library.originals(entry.name) / snapshot.fingerprint if source.on_hub else Path(source.location)
-        if source.on_hub:
-            config = tuple(file for file in snapshot.downloads if file.name == layout.CONFIG_FILE)
-            self._hub.download(source, replace(snapshot, downloads=config), folder, task)
-        elif not folder.is_dir():
+        if not (source.on_hub or folder.is_dir()):
             raise LaminaError(f"{entry.name} must be prepared from {folder}, which is gone. Is its drive plugged in?")
-        self._require_disk(snapshot, folder, quality)
+        outline = (
+            self._hub.outline(source, snapshot, folder, task) if source.on_hub else folder_outline(snapshot, folder)
+        )
+        self._require_disk(snapshot, folder, outline.shard_bytes(quality))
         if source.on_hub:
             self._hub.download(source, snapshot, folder, task)
         request = Prepare(str(folder), snapshot.weight_files, snapshot.fingerprint, str(target), quality)
@@ -123,10 +141,7 @@ class Installer:
         finally:
             shutil.rmtree(draft_of(target), ignore_errors=True)  # left behind by an engine that was killed
 
-    def _require_disk(self, snapshot: Snapshot, folder: Path, quality: str) -> None:
-        architecture = describe(layout.read_config(layout.files_in(folder), folder.joinpath))
-        layouts = QUALITIES[quality].layouts(architecture)
-        shards = sum(stored_bytes(tensor.shape, layouts[tensor.name]) for tensor in architecture.tensors())
+    def _require_disk(self, snapshot: Snapshot, folder: Path, shards: int) -> None:
         needed = shards + sum(file.bytes_missing(folder) for file in snapshot.downloads) + _SPARE_DISK_BYTES
         free = shutil.disk_usage(self._library.home.root).free
         if needed > free:
@@ -134,3 +149,9 @@ class Installer:
                 f"This model needs {readable_bytes(needed)} of disk space, and only {readable_bytes(free)} is free. "
                 "Free some space and try again."
             )
+
+
+def _checked(name: str) -> str:
+    if not 0 < len(name.strip()) <= LONGEST_NAME or not name.isprintable():
+        raise LaminaError(f"A name must have 1 to {LONGEST_NAME} printable characters. Choose another.")
+    return name.strip()

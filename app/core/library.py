@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -34,6 +34,10 @@ class Entry:
     snapshot: Snapshot  # the version that was last added
     quality: str  # used unless another is asked for
     finished: bool  # False while its first download or preparation is incomplete
+
+    def pin(self, source: Source) -> Source:
+        """Once one of a source's GGUF files has been chosen, the model stays with it."""
+        return replace(source, file=source.file or self.snapshot.gguf_file)
 
 
 class Library:
@@ -70,10 +74,15 @@ class Library:
         return None
 
     def find(self, text: str) -> Entry | None:
-        """By name, or else by the Hub id or folder that it came from, which need no longer exist."""
+        """By name, or else by the Hub id, folder or file that it came from, which need no longer exist."""
         if entry := self.get(text):
             return entry
-        sources = Source(text, on_hub=True), Source(os.path.realpath(local_path(text)), on_hub=False)
+        path = local_path(text)
+        sources = (
+            Source(text, on_hub=True),
+            Source(os.path.realpath(path), on_hub=False),
+            Source(os.path.realpath(path.parent), on_hub=False, file=path.name),
+        )
         found = [entry for entry in self.entries() if any(map(entry.source.is_same_model, sources))]
         if len(found) > 1:
             raise LaminaError(f"Several models came from there. Name one: {', '.join(entry.name for entry in found)}.")

@@ -2,18 +2,20 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from engines.errors import LaminaError
 from engines.formats import source as layout
+from engines.formats.weight_files import is_gguf, model_name, weight_files
 
 _HUB_ID = re.compile(
     r"""(?: (?:https?://)? (?:www\.)? (?:huggingface|hf)\.co/ )?
     (?P<id> \w[\w.-]* / \w[\w.-]* )
     (?: /(?:tree|blob|resolve)/ (?P<revision> [^/?\#]+ )
-        (?: /(?P<file> [^/?\#]+\.(?:safetensors|gguf) ) | /[^/?\#]+ )? )?
+        (?: /(?P<file> [^/?\#]+\.(?:safetensors|bin|pt) | [^?\#]+\.gguf ) | /[^/?\#]+ )? )?
     /? (?: [?\#].* )?""",
     re.ASCII | re.VERBOSE,
 )
@@ -28,7 +30,8 @@ class Source:
 
     @property
     def default_name(self) -> str:
-        return Path(self.location).name or "Model"
+        name = model_name(self.file) if self.file and is_gguf(self.file) else Path(self.location).name
+        return name or "Model"
 
     def is_same_model(self, other: "Source") -> bool:
         """Revisions are versions of one model. The Hub ignores letter case."""
@@ -46,6 +49,9 @@ class RemoteFile:
         """Where it lies until it is whole and checked."""
         return folder / f"{self.name}.partial"
 
+    def is_whole(self, folder: Path) -> bool:
+        return (folder / self.name).exists() and size_on_disk(folder / self.name) == self.size
+
     def bytes_missing(self, folder: Path) -> int:
         return max(0, self.size - max(size_on_disk(folder / self.name), size_on_disk(self.partial(folder))))
 
@@ -58,6 +64,15 @@ class Snapshot:
     weight_files: list[str]
     commit: str | None = None  # these two only on the Hub
     downloads: tuple[RemoteFile, ...] = ()
+
+    @property
+    def gguf_file(self) -> str | None:
+        """The first, if there are several parts."""
+        return self.weight_files[0] if is_gguf(self.weight_files[0]) else None
+
+
+def model_files(present: Collection[str], weights: list[str]) -> list[str]:
+    return weights if is_gguf(weights[0]) else [*layout.description_files(present), *weights]
 
 
 def size_on_disk(path: Path) -> int:
@@ -89,7 +104,6 @@ def parse_source(text: str, revision: str | None = None, file: str | None = None
 def folder_snapshot(source: Source) -> Snapshot:
     folder = Path(source.location)
     present = layout.files_in(folder)
-    layout.require_config(present)
-    weights = layout.weight_files(present, folder.joinpath, source.file)
-    stats = {name: (folder / name).stat() for name in (*layout.description_files(present), *weights)}
+    weights = weight_files(present, folder.joinpath, source.file)
+    stats = {name: (folder / name).stat() for name in model_files(present, weights)}
     return Snapshot(layout.fingerprint((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()), weights)

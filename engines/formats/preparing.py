@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from engines.formats import source
 from engines.formats.codes import Codes, Floats
-from engines.formats.description import resolve
 from engines.formats.encodings import BLOCK_ROWS, PANEL_ROWS, Layout, stored_bytes
 from engines.formats.index import TOKENIZER_FILE, Description, FileFacts, Index, draft_of, entry_for, facts_of
 from engines.formats.packed import PackedMatrix, PackedRange, pack_codes, pack_floats
 from engines.formats.qualities import AS_IS, quality_named
 from engines.formats.quantiser import quantise
-from engines.formats.readers.opening import open_reader
+from engines.formats.readers.opening import open_description, open_reader
 from engines.formats.readers.reader import Reader
 from engines.formats.records import flush_to_disk
 from engines.formats.shards import write_shard
@@ -49,9 +47,9 @@ def prepare(request: Prepare, task: Task) -> None:
 
 def _write_model(request: Prepare, draft: Path, task: Task) -> None:
     folder = Path(request.source)
-    describe(source.read_config(source.files_in(folder), folder.joinpath))  # refuses in Lamina's words
+    description = open_description(folder, request.weight_files, draft)
     reader = open_reader(folder, request.weight_files)
-    description = _untie_if_distinct(resolve(folder, draft), reader)
+    description = _untie_if_distinct(description, reader)
     architecture = describe(description.config)
     found = {tensor: reader.layout(tensor) for tensor in architecture.tensors()}
     reader.require_no_others(architecture.tensors(), architecture.unused)

@@ -27,6 +27,7 @@ class HubServer(ThreadingHTTPServer):
         self.faults = []
         self.requests = []  # path and headers
         self.extra_entries = []
+        self.branches = ["main"]
         self.redirect_weights_to = None
         self.stalled, self.closing = threading.Event(), threading.Event()
 
@@ -41,14 +42,14 @@ class HubServer(ThreadingHTTPServer):
 
     @property
     def weight_ranges(self):
-        return [headers["Range"] for path, headers in self.requests if path.endswith(WEIGHTS)]
+        return [headers["Range"] for path, headers in self.requests if path.endswith((WEIGHTS, ".gguf"))]
 
 
-def _entry(path):
+def _entry(path, folder):
     data = path.read_bytes()
     blob = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-    entry = {"type": "file", "path": path.name, "size": len(data), "oid": blob}
-    if path.suffix == ".safetensors":
+    entry = {"type": "file", "path": path.relative_to(folder).as_posix(), "size": len(data), "oid": blob}
+    if path.suffix in (".safetensors", ".gguf"):
         entry["lfs"] = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 130}
     return entry
 
@@ -66,7 +67,10 @@ class _Handler(BaseHTTPRequestHandler):
         folder = self.server.repositories.get(name)
         if folder is None:
             return self._send(401, headers={"X-Error-Code": "RepoNotFound"})
-        entries = [_entry(file) for file in sorted(folder.iterdir())] + self.server.extra_entries
+        if action == "refs":
+            branches = [{"name": each, "ref": each, "targetCommit": "0"} for each in self.server.branches]
+            return self._send(200, json.dumps({"branches": branches, "converts": [], "tags": []}).encode())
+        entries = [_entry(file, folder) for file in sorted(folder.rglob("*.*"))] + self.server.extra_entries
         commit = hashlib.sha1(json.dumps(entries).encode()).hexdigest()
         if revision not in ("", "main", commit):
             return self._send(404, headers={"X-Error-Code": "RevisionNotFound"})
@@ -84,10 +88,12 @@ class _Handler(BaseHTTPRequestHandler):
         data = file.read_bytes()
         if fault == "corrupt":
             data = data[:-1] + bytes([data[-1] ^ 1])
-        start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and fault != "no ranges" else 0
-        headers = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"} if start else {}
+        span = self.headers["Range"] if fault != "no ranges" else None
+        first, last = (span or "bytes=0-")[6:].split("-")
+        start, end = int(first), int(last) + 1 if last else len(data)
+        headers = {"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"} if span else {}
         sent = (len(data) - start) // 2 if fault in ("cut", "stall") else None
-        self._send(206 if start else 200, data[start:], headers, sent)
+        self._send(206 if span else 200, data[start:end], headers, sent)
         if fault == "stall":
             self.server.stalled.set()
             self.server.closing.wait()

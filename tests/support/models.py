@@ -84,6 +84,7 @@ def edit_json(path, **changes):
 
 def prepare_here(source, target, quality="original", task=None):
     """In this process, which has imported torch already."""
-    snapshot = folder_snapshot(parse_source(str(source)))
-    prepare(Prepare(str(source), snapshot.weight_files, snapshot.fingerprint, str(target), quality), task or Task())
+    source = parse_source(str(source))
+    snapshot = folder_snapshot(source)
+    prepare(Prepare(source.location, snapshot.weight_files, snapshot.fingerprint, str(target), quality), task or Task())
     return target

@@ -8,6 +8,7 @@ from app.core.sources import Source
 from engines.errors import Cancelled, LaminaError
 from engines.protocol import Phase
 from engines.task import Task
+from tests.support.gguf_files import convert, write_gguf
 from tests.support.hub_server import WEIGHTS, HubServer, closed_port_address
 from tests.support.models import edit_json
 
@@ -92,9 +93,35 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, hub
     assert hub_server.weight_ranges == []
 
 
+def test_a_gguf_file_is_judged_by_its_start_and_its_download_goes_on_from_there(hub, hub_server, source, tmp_path):
+    metadata, tensors = convert(source)
+    write_gguf(source / "mamba.gguf", metadata | {"general.architecture": "mamba"}, tensors)
+    with pytest.raises(LaminaError, match="'mamba'"):
+        download(hub, tmp_path, replace(TINY, file="mamba.gguf"))
+    assert hub_server.weight_ranges == ["bytes=0-65535"]
+    file = write_gguf(source / "long.gguf", metadata | {"general.description": "x" * 100_000}, tensors)
+    assert contents(download(hub, tmp_path, replace(TINY, file=file.name))) == {file.name: file.read_bytes()}
+    assert hub_server.weight_ranges[1:] == ["bytes=0-65535", "bytes=65536-262143", "bytes=262144-"]
+
+
+def test_a_quantisers_settings_are_fetched_and_belong_to_the_version(hub, source, tmp_path):
+    before = download(hub, tmp_path)
+    (source / "quantize_config.json").write_text("{}")
+    after = download(hub, tmp_path)
+    assert (after != before, contents(after)) == (True, contents(source))
+
+
+def test_a_repository_with_its_weights_on_branches_names_them(hub, hub_server, source, tmp_path):
+    for name in (WEIGHTS, "config.json"):
+        (source / name).unlink()
+    hub_server.branches += ["6_5", "4_25"]
+    with pytest.raises(LaminaError, match=r"no weights on this branch.*\(4_25, 6_5\)"):
+        download(hub, tmp_path)
+
+
 def test_a_listed_name_cannot_lead_out_of_the_folder(hub, hub_server, source, tmp_path):
     (source / WEIGHTS).unlink()
-    names = ["../a.safetensors", "..\\a.safetensors", "C:a.safetensors"]
+    names = ["../a.safetensors", "..\\a.safetensors", "C:a.safetensors", "../a.gguf", "/a.gguf", "a/../../a.gguf"]
     hub_server.extra_entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
     with pytest.raises(LaminaError, match="no weights"):
         download(hub, tmp_path)

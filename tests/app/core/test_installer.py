@@ -12,8 +12,10 @@ from app.core.sources import Source, parse_source
 from engines.errors import Cancelled, LaminaError
 from engines.formats.index import read_index
 from engines.formats.preparing import prepare
+from engines.formats.qualities import AS_IS
 from engines.protocol import Phase
 from engines.task import Task
+from tests.support.gguf_files import convert, quantised, write_gguf
 from tests.support.hub_server import closed_port_address
 from tests.support.models import save_tiny_model
 
@@ -41,6 +43,18 @@ def preparations(monkeypatch):
 @pytest.fixture
 def installer(library, hub_server, preparations):
     return Installer(library, Hub(hub_server.address, retry_seconds=0.001))
+
+
+@pytest.fixture
+def gguf_folder(hub_server, tmp_path):
+    """Also on the Hub, as owner/tiny-GGUF."""
+    metadata, tensors = convert(save_tiny_model(tmp_path / "wide", hidden_size=96))
+    folder = hub_server.repositories["owner/tiny-GGUF"] = tmp_path / "tiny-GGUF"
+    (folder / "Q4_K_M").mkdir(parents=True)
+    write_gguf(folder / "Q4_K_M" / "tiny-Q4_K_M.gguf", metadata, quantised(tensors), split_max_tensors=20)
+    write_gguf(folder / "tiny-Q8_0.gguf", metadata, quantised(tensors))
+    write_gguf(folder / "tiny-F32.gguf", metadata, tensors)
+    return folder
 
 
 def weights(folder):
@@ -95,7 +109,7 @@ def test_adding_again_repairs_a_shard_that_has_kept_its_size(installer, preparat
     folder = installer.ready("owner/tiny", Task())
     before = weights(folder)
     installer.add(TINY, Task())
-    (folder / "layer-000.0.safetensors").write_bytes(before[:-50] + bytes(50))
+    (folder / "layer-000.0.safetensors").write_bytes(before[:-50] + b"x" * 50)
     installer.add(TINY, Task())
     assert (weights(folder), len(preparations)) == (before, 2)
 
@@ -117,6 +131,7 @@ def test_a_complete_download_is_finished_without_a_network(installer, library):
         ("https://huggingface.co/owner/tiny/tree/main", "main", None),
         ("https://huggingface.co/owner/tiny/tree/refs%2Fpr%2F1", "refs/pr/1", None),
         ("https://huggingface.co/owner/tiny/blob/v2/tuned.safetensors", "v2", "tuned.safetensors"),
+        ("https://huggingface.co/owner/tiny/resolve/main/Q8_0/a.gguf?download=true", "main", "Q8_0/a.gguf"),
         ("https://huggingface.co/owner/tiny/blob/main/README.md", "main", None),
     ],
 )
@@ -180,3 +195,43 @@ def test_a_second_writer_waits_and_can_be_stopped(installer, library, source):
     task = Task(lambda progress: task.cancel() if progress.phase == Phase.WAITING else None)
     with library.locked("tiny", Task()), pytest.raises(Cancelled):
         installer.add(parse_source(str(source)), task)
+
+
+def test_a_quantised_source_has_one_set_of_shards_whatever_is_asked(installer, library, gguf_folder, preparations):
+    folder = installer.ready("owner/tiny-GGUF", Task())
+    assert installer.ready("owner/tiny-GGUF", Task(), "original") == folder
+    entry = installer.add(parse_source("owner/tiny-GGUF"), Task(), quality="best")
+    assert (entry.name, entry.quality, read_index(folder).quality, len(preparations)) == (
+        "tiny-Q4_K_M",
+        AS_IS,
+        AS_IS,
+        1,
+    )
+    assert sorted(path.name for path in folder.parent.glob("*/")) == [AS_IS, "download"]
+    assert len(list(folder.parent.rglob("*.gguf*"))) == 2
+    assert weights(installer.ready(str(gguf_folder / "tiny-Q8_0.gguf"), Task())) == weights(folder)
+
+
+def test_a_gguf_file_of_floats_has_qualities_and_stays_the_chosen_one(installer, gguf_folder):
+    assert installer.add(parse_source(str(gguf_folder)), Task(), quality="original").name == "tiny-F32"
+    assert read_index(installer.ready(str(gguf_folder), Task(), "small")).quality == "small"
+
+
+def test_a_file_that_is_replaced_may_change_between_quantised_and_not(installer, library, gguf_folder, tmp_path):
+    blob = tmp_path / "sha256-0123"  # as Ollama names its files
+    for name, quality in [("tiny-F32", "balanced"), ("tiny-Q8_0", AS_IS), ("tiny-F32", "balanced")]:
+        shutil.copy(gguf_folder / f"{name}.gguf", blob)
+        folder = installer.ready(str(blob), Task())
+        assert (list(folder.parent.glob("*/")), library.get(blob.name).quality) == ([folder], quality)
+    blob.unlink()
+    assert installer.ready(str(blob), Task()) == folder
+
+
+def test_a_quantised_source_needs_about_its_own_size_on_the_disk(installer, gguf_folder, monkeypatch):
+    file = gguf_folder / "tiny-Q8_0.gguf"
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=(100 << 20) + room))
+    room = 0.9 * file.stat().st_size
+    with pytest.raises(LaminaError, match="of disk space"):
+        installer.ready(str(file), Task(), "small")
+    room = 1.2 * file.stat().st_size
+    assert read_index(installer.ready(str(file), Task(), "original")).quality == AS_IS

@@ -1,0 +1,70 @@
+"""Resolves a GGUF file's config, tokenizer and chat template."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from transformers import AutoConfig
+
+from engines.formats.description import TURN_ENDS, blaming_the_model, stored_fields
+from engines.formats.gguf.config import FAR_FACTORS, FREQUENCY_DIVISORS, NEAR_FACTORS, config_of
+from engines.formats.gguf.header import Header, invalid, local_header
+from engines.formats.gguf.templates import TURN_MARKS, evident_template
+from engines.formats.gguf.tensor import GgufTensor
+from engines.formats.gguf.tokenizer import build_tokenizer, token_number
+from engines.formats.index import TOKENIZER_FILE, Description, Turning
+from engines.formats.rotaries import resolve_rotaries
+from engines.layers.attention import FULL
+from engines.models.registry import describe
+
+_SPECIAL_ROLES = {"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
+# A file names one end token, where the model's generation_config.json listed several.
+_ENDS = (*TURN_ENDS, "<turn|>", "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>", "<eos>")
+
+
+def resolve_gguf(folder: Path, files: Sequence[str], target: Path) -> Description:
+    """Also writes the tokenizer into `target`."""
+    header = local_header(folder, files)
+    fields, tokens = config_of(header), header.items("tokenizer.ggml.tokens", str)
+    describe(fields)  # refuses in Lamina's words
+    if len(tokens) > fields["vocab_size"]:
+        raise invalid("tokenizer.ggml.tokens")
+    if FAR_FACTORS in header.tensors:
+        near, far = (_factors(folder, header, name) for name in (NEAR_FACTORS, FAR_FACTORS))
+        fields["rope_parameters"] |= {"short_factor": near, "long_factor": far}
+    special = {
+        name: tokens[number]
+        for name, role in _SPECIAL_ROLES.items()
+        if (number := token_number(header, role)) is not None
+    }
+    with blaming_the_model():
+        config = AutoConfig.for_model(**fields)
+        rotaries = resolve_rotaries(config)
+        if FREQUENCY_DIVISORS in header.tensors:
+            rotaries[FULL] = _divided(rotaries[FULL], _factors(folder, header, FREQUENCY_DIVISORS))
+        tokenizer = build_tokenizer(header, {*TURN_MARKS, *_ENDS})
+        vocabulary = tokenizer.to_str()
+    (target / TOKENIZER_FILE).write_text(vocabulary, encoding="utf-8")
+    ends = [*(token_number(header, role) for role in ("eos", "eot", "eom")), *map(tokenizer.token_to_id, _ENDS)]
+    return Description(
+        config=stored_fields(config),
+        rotaries=rotaries,
+        chat_template=header.get("tokenizer.chat_template", "") or evident_template(set(tokens)),
+        special_tokens=special,
+        end_tokens=sorted({token for token in ends if token is not None}),
+    )
+
+
+def _factors(folder: Path, header: Header, name: str) -> list[float]:
+    stored = header.tensors.get(name)
+    if stored is None or len(stored.shape) != 1 or stored.kind.is_quantised:
+        raise invalid(name)
+    factors = np.asarray(GgufTensor(folder, stored, stored.shape).read(0, *stored.shape))
+    if not (factors > 0).all():
+        raise invalid(name)
+    return list(factors.tolist())
+
+
+def _divided(turning: Turning, divisors: list[float]) -> Turning:
+    pairs = zip(turning["frequencies"], divisors, strict=True)
+    return turning | {"frequencies": [frequency / divisor for frequency, divisor in pairs]}
