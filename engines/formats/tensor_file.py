@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from engines.formats.packed import Bytes
@@ -24,6 +25,13 @@ class StoredTensor:
             file.seek(self.start + offset)
             if file.readinto(data.data) != len(data):
                 raise Damaged(self.path, self.remedy)
+
+    def mapped(self) -> Bytes:
+        """Takes memory only for the pages that are touched, and only while the result is held."""
+        try:
+            return np.asarray(np.memmap(self.path, np.uint8, "r", self.start, self.size) if self.size else (), np.uint8)
+        except ValueError as error:
+            raise Damaged(self.path, self.remedy) from error
 
 
 def list_tensors(path: Path, remedy: str) -> dict[str, StoredTensor]:

@@ -1,68 +1,70 @@
 """Weight files in the Hugging Face layout."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from engines.errors import LaminaError
-from engines.formats.codes import Floats
-from engines.formats.encodings import ENCODINGS, Encoding, Layout, plain
-from engines.formats.packed import widen
+from engines.formats.readers.arrays import Array, list_arrays
+from engines.formats.readers.exl2 import open_exl2
+from engines.formats.readers.gptq import open_gptq_or_awq
+from engines.formats.readers.grouped import GroupedMatrix, Module, QuantisedTensor
 from engines.formats.readers.reader import SourceTensor
-from engines.formats.source import FRESH_COPY
-from engines.formats.tensor_file import StoredTensor, list_tensors
+from engines.formats.readers.settings import read_settings
 from engines.models.config import MOST_EXPERTS
 
-_ENCODINGS = {"BF16": ENCODINGS["bfloat16"], "F16": ENCODINGS["float16"], "F32": ENCODINGS["float32"]}
 _TEXT_PART = "language_model."  # of a model that also sees pictures
 _STACKED = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
-
-
-@dataclass(frozen=True)
-class FloatTensor:
-    stored: StoredTensor
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.stored.shape
-
-    @property
-    def layout(self) -> Layout:
-        return plain(self._encoding, self.shape[-1] if self.shape else 1)
-
-    def read(self, first: int, last: int) -> Floats:
-        row_bytes = self.stored.size // self.shape[0]
-        data = np.empty((last - first) * row_bytes, np.uint8)
-        self.stored.read_into(data, first * row_bytes)
-        return widen(data, self._encoding).reshape(-1, *self.shape[1:])
-
-    @property
-    def _encoding(self) -> Encoding:
-        if self.stored.dtype not in _ENCODINGS:
-            raise LaminaError(f"Lamina cannot read weights of type {self.stored.dtype}. Choose another copy.")
-        return _ENCODINGS[self.stored.dtype]
+_COMPANIONS = {  # the arrays that go with a quantised matrix's codes
+    "qweight": ("qzeros", "zeros", "scales", "g_idx"),
+    "q_weight": ("q_groups", "q_scale", "q_scale_max", "q_invperm", "q_perm"),
+}
 
 
 def read_checkpoint(folder: Path, files: Sequence[str]) -> dict[str, SourceTensor]:
-    stored: dict[str, StoredTensor] = {}
+    settings, arrays = read_settings(folder), _gather(folder, files)
+
+    @lru_cache(maxsize=2)  # the head and the embedding may be read side by side
+    def open_matrix(name: str, kind: str) -> GroupedMatrix:
+        module = Module(name, arrays)
+        return open_exl2(module) if kind == "q_weight" else open_gptq_or_awq(module, settings)
+
+    tensors: dict[str, SourceTensor] = dict(arrays)
+    for name in arrays:
+        module, _, kind = name.rpartition(".")
+        if kind in _COMPANIONS:
+            for part in (kind, *_COMPANIONS[kind]):
+                tensors.pop(f"{module}.{part}", None)
+            tensors[f"{module}.weight"] = QuantisedTensor(partial(open_matrix, module, kind))
+    return tensors
+
+
+def _gather(folder: Path, files: Sequence[str]) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
     for file in files:
-        for name, tensor in list_tensors(folder / file, FRESH_COPY).items():
-            stored.update(_unstacked(name.replace(_TEXT_PART, ""), tensor))
-    return {name: FloatTensor(tensor) for name, tensor in stored.items()}
+        for stored_name, array in list_arrays(folder / file).items():
+            name = stored_name.replace(_TEXT_PART, "")
+            if name in arrays and name.rpartition(".")[2] in _COMPANIONS:
+                raise LaminaError("The model's files hold several quantised copies of it. Choose one of the files.")
+            arrays.update(_unstacked(name, array))
+    return arrays
 
 
-def _unstacked(name: str, stored: StoredTensor) -> Iterator[tuple[str, StoredTensor]]:
+def _unstacked(name: str, array: Array) -> Iterator[tuple[str, Array]]:
     """Newer files hold a layer's experts in two tensors [experts, rows, columns]. This names each matrix in them."""
     module, _, kind = name.rpartition(".")
-    parts = _STACKED.get(kind) if module.endswith(".experts") and len(stored.shape) == 3 else None
-    if not parts or not stored.size or stored.shape[0] > MOST_EXPERTS:
-        yield name, stored
+    parts = _STACKED.get(kind) if module.endswith(".experts") and len(array.shape) == 3 else None
+    if not parts or not all(array.shape) or array.shape[0] > MOST_EXPERTS or array.shape[1] % len(parts):
+        yield name, array
         return
-    experts, rows, columns = stored.shape
-    size = stored.size // experts // len(parts)
-    for place, (expert, part) in enumerate(product(range(experts), parts)):
-        matrix = replace(stored, shape=(rows // len(parts), columns), start=stored.start + place * size, size=size)
-        yield f"{module}.{expert}.{part}.weight", matrix
+    experts, rows, columns = array.shape[0], array.shape[1] // len(parts), array.shape[2]
+
+    def raw(expert: int, place: int) -> NDArray[Any]:
+        return array.raw()[expert, place * rows :][:rows]
+
+    for expert, (place, part) in product(range(experts), enumerate(parts)):
+        yield f"{module}.{expert}.{part}.weight", Array(array.dtype, (rows, columns), partial(raw, expert, place))

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from engines.errors import LaminaError
 from engines.formats.codes import Codes, Floats, stack
-from engines.formats.encodings import Layout
+from engines.formats.encodings import Layout, round_up
 from engines.formats.source import FRESH_COPY
 from engines.layers.parts import Tensor
 
@@ -33,14 +33,27 @@ class SourceTensor(Protocol):
         """
 
 
+@runtime_checkable
+class Padded(Protocol):
+    """A matrix whose file does not tell how many of its last rows are padding."""
+
+    @property
+    def row_multiple(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Reader:
     tensors: Mapping[str, SourceTensor]
 
     def require_no_others(self, expected: Iterable[Tensor], unused: Collection[str] = ()) -> None:
         """A layer's weight that the recipe does not read would make the model answer wrongly, and without a sign."""
-        for name in sorted(self.tensors.keys() - {self._holder(tensor).name for tensor in expected} - set(unused)):
-            if name.startswith("model.layers.") and not name.endswith(_DERIVED):
+        used = {self._holder(tensor).name for tensor in expected}
+        for name in sorted(self.tensors.keys() - used - set(unused)):
+            if name.endswith(".bias") and f"{name.removesuffix('bias')}weight" in used:
+                matters = not _is_zero(self.tensors[name])  # old GPTQ tools give every projection a bias
+            else:
+                matters = name.startswith("model.layers.") and not name.endswith(_DERIVED)
+            if matters:
                 raise LaminaError(
                     f"The model has more layers or parts than its config names, such as {name}. {FRESH_COPY}"
                 )
@@ -55,7 +68,11 @@ class Reader:
         if stored is None:
             raise LaminaError(f"The model's weights are incomplete: {holder.name} is missing. {FRESH_COPY}")
         layout = stored.layout
-        if stored.shape != holder.shape:
+        padded = (
+            round_up(holder.shape[0], stored.row_multiple if isinstance(stored, Padded) else 1),
+            *holder.shape[1:],
+        )
+        if stored.shape not in (holder.shape, padded):
             raise LaminaError(
                 f"The model's weights do not match its config: {holder.name} has the shape "
                 f"{list(stored.shape)} instead of {list(holder.shape)}. {FRESH_COPY}"
@@ -106,6 +123,11 @@ class Reader:
 def _fused_name(tensor: Tensor) -> str:
     assert tensor.fused
     return f"{tensor.fused.module}.{tensor.name.rpartition('.')[2]}"
+
+
+def _is_zero(vector: SourceTensor) -> bool:
+    values = vector.read(0, vector.shape[0]) if len(vector.shape) == 1 else None
+    return isinstance(values, np.ndarray) and not values.any()
 
 
 def _require_finite(tensor: Tensor, *arrays: np.ndarray) -> None:
