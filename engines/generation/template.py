@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from engines.errors import LaminaError
+from engines.generation.sandbox import OverLimit, Sandbox
 from engines.protocol import Message
 
 # Small models that may think aloud do so for minutes, so they are asked not to.
@@ -40,14 +40,13 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
 
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
+        self._sandbox = Sandbox(
+            {"tojson": _to_json}, trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
         )
-        environment.filters["tojson"] = _to_json
         names = {"raise_exception": _refuse, "strftime_now": lambda pattern: datetime.now().strftime(pattern)}
         try:
-            self._template = environment.from_string(source, globals={**special_tokens, **names})
-        except TemplateError as error:
+            self._template = self._sandbox.checked_template(source, {**special_tokens, **names})
+        except Exception as error:  # Python's compiler has limits of its own
             raise _unusable(error) from error
         self._takes_system = self._shows_system_text()
 
@@ -66,14 +65,18 @@ class ChatTemplate:
 
     def _render(self, messages: Sequence[Message]) -> str:
         turns = [vars(message) for message in messages]
+        self._sandbox.allow(len(messages), sum(len(message.content) for message in messages))
         return self._template.render(messages=turns, add_generation_prompt=True, **_OPTIONS)
 
     def _shows_system_text(self) -> bool:
         try:
             return _PROBE in self._render([Message("system", _PROBE), Message("user", "Hello")])
+        except OverLimit as error:
+            raise _unusable(error) from error
         except Exception:
             return False
 
 
 def _unusable(error: Exception) -> LaminaError:
-    return LaminaError(f"The model's chat template failed: {str(error)[:200].rstrip('.')}. Try another model.")
+    cause = "it calls itself without end, or is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    return LaminaError(f"The model's chat template failed: {cause[:200].rstrip('.')}. Try another model.")
