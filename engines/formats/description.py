@@ -45,6 +45,8 @@ def resolve(folder: Path, target: Path) -> Description:
             is_json = name.endswith(".json")
             files[name] = source.read_json(folder / name) if is_json else source.read_text(folder / name)
             Path(staging, name).write_text(json.dumps(files[name]) if is_json else files[name], encoding="utf-8")
+        if files.get("merges.txt") == "":  # transformers would spell every word out
+            raise LaminaError(f"The model's merges.txt is empty. {source.FRESH_COPY}")
         pieces = source.read_bytes(folder / source.SENTENCEPIECE_FILE) if source.SENTENCEPIECE_FILE in names else None
         with blaming_the_model():
             whole = AutoConfig.from_pretrained(staging, trust_remote_code=False)

@@ -17,6 +17,7 @@ ARCHITECTURES = {
     "qwen3_5_text": "qwen35",
     "qwen3_5_moe_text": "qwen35moe",
     "gemma3_text": "gemma3",
+    "gemma4_text": "gemma4",
 }
 _KEYS = {
     "num_hidden_layers": "block_count",
@@ -39,6 +40,9 @@ _KEYS = {
     "linear_key_head_dim": "ssm.state_size",
     "linear_num_key_heads": "ssm.group_count",
     "linear_num_value_heads": "ssm.time_step_rank",
+    "top_k_experts": "expert_used_count",
+    "num_kv_shared_layers": "attention.shared_kv_layers",
+    "hidden_size_per_layer_input": "embedding_length_per_layer_input",
     "rope_theta": "rope.freq_base",
     "factor": "rope.scaling.factor",
     "original_max_position_embeddings": "rope.scaling.original_context_length",
@@ -97,8 +101,27 @@ def convert(folder):
     if name.startswith("qwen35"):
         own["ssm.inner_size"] = config["linear_num_value_heads"] * config["linear_value_head_dim"]
         own["attention.recurrent_layers"] = [kind == "linear_attention" for kind in config["layer_types"]]
+    tensors = _tensors(folder, name, config)
+    if name == "gemma4":
+        own |= _gemma4(config, tensors)
     metadata = {"general.architecture": name, **{f"{name}.{key}": value for key, value in own.items()}}
-    return metadata | tokenizer_metadata(), _tensors(folder, name, config)
+    return metadata | tokenizer_metadata(), tensors
+
+
+def _gemma4(config, tensors):
+    """Also adds the divisors that keep three quarters of a full layer's channels still."""
+    slides = [kind == "sliding_attention" for kind in config["layer_types"]]
+    full = next(iter(config["per_layer_config"].values()))
+    heads, size = config["num_key_value_heads"], full["head_dim"]
+    tensors["rope_freqs.weight"] = np.where(np.arange(size // 2) < size // 8, 1, 1e30).astype(np.float32)
+    return {
+        "attention.sliding_window_pattern": slides,
+        "attention.head_count_kv": [heads if each else full.get("num_key_value_heads", heads) for each in slides],
+        "feed_forward_length": [len(tensors[f"blk.{index}.ffn_up.weight"]) for index in range(len(slides))],
+        "attention.key_length": size,
+        "attention.key_length_swa": config["head_dim"],
+        "rope.dimension_count": size,
+    }
 
 
 def _tensors(folder, architecture, config):
@@ -107,11 +130,14 @@ def _tensors(folder, architecture, config):
     for name, data in load_file(folder / "model.safetensors").items():
         name = name.replace("language_model.", "")
         data = _transformed(name, data.float().numpy(), architecture, config)
-        if expert := re.fullmatch(r"model\.layers\.(\d+)\.\w+\.experts\.(\d+)\.(\w+?)(_proj)?\.weight", name):
+        if router := re.fullmatch(r"model\.layers\.(\d+)\.router\.(per_expert_)?scale", name):
+            tensors[f"blk.{router[1]}.{'ffn_down_exps' if router[2] else 'ffn_gate_inp'}.scale"] = data
+        elif expert := re.fullmatch(r"model\.layers\.(\d+)\.\w+\.experts\.(\d+)\.(\w+?)(_proj)?\.weight", name):
             role = {"w1": "gate", "w2": "down", "w3": "up"}.get(expert[3], expert[3])
             experts.setdefault(f"blk.{expert[1]}.ffn_{role}_exps.weight", {})[int(expert[2])] = data
         else:
-            tensors[names.get_name(name.replace("dt_bias", "dt_proj.bias"), (".weight", ".bias"))] = data
+            name = re.sub(r"(layer_scalar|_proj)$", r"\1.weight", name.replace("dt_bias", "dt_proj.bias"))
+            tensors[names.get_name(name, (".weight", ".bias"))] = data
     return tensors | {name: np.stack([each[n] for n in sorted(each)]) for name, each in experts.items()}
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from transformers import AutoConfig
 
 from engines.formats.description import TURN_ENDS, blaming_the_model, stored_fields
-from engines.formats.gguf.config import FAR_FACTORS, FREQUENCY_DIVISORS, NEAR_FACTORS, config_of
+from engines.formats.gguf.config import config_of
 from engines.formats.gguf.header import Header, invalid, local_header
+from engines.formats.gguf.positions import FAR_FACTORS, FREQUENCY_DIVISORS, NEAR_FACTORS
 from engines.formats.gguf.templates import TURN_MARKS, evident_template
 from engines.formats.gguf.tensor import GgufTensor
 from engines.formats.gguf.tokenizer import build_tokenizer, token_number
@@ -17,6 +18,8 @@ from engines.formats.rotaries import resolve_rotaries
 from engines.layers.attention import FULL
 from engines.models.registry import describe
 
+_MOST_FACTORS = 4096  # one for each pair of a head's channels
+_STILL = 1e20  # Gemma 4 marks the channels that do not turn with a divisor above this
 _SPECIAL_ROLES = {"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
 # A file names one end token, where the model's generation_config.json listed several.
 _ENDS = (*TURN_ENDS, "<turn|>", "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>", "<eos>")
@@ -57,7 +60,7 @@ def resolve_gguf(folder: Path, files: Sequence[str], target: Path) -> Descriptio
 
 def _factors(folder: Path, header: Header, name: str) -> list[float]:
     stored = header.tensors.get(name)
-    if stored is None or len(stored.shape) != 1 or stored.kind.is_quantised:
+    if stored is None or len(stored.shape) != 1 or stored.shape[0] > _MOST_FACTORS or stored.kind.is_quantised:
         raise invalid(name)
     factors = np.asarray(GgufTensor(folder, stored, stored.shape).read(0, *stored.shape))
     if not (factors > 0).all():
@@ -67,4 +70,4 @@ def _factors(folder: Path, header: Header, name: str) -> list[float]:
 
 def _divided(turning: Turning, divisors: list[float]) -> Turning:
     pairs = zip(turning["frequencies"], divisors, strict=True)
-    return turning | {"frequencies": [frequency / divisor for frequency, divisor in pairs]}
+    return turning | {"frequencies": [frequency / divisor if divisor < _STILL else 0.0 for frequency, divisor in pairs]}

@@ -22,6 +22,11 @@ _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _GPT_2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _DIGIT, _DIGITS = r"\p{N}", r"\p{N}{1,3}"
+# DeepSeek's classes of characters. Its letters are those with a case, but for some scripts.
+_UNLISTED = "\u0560-\u0588\u10c7-\u10ff\u1c80-\u1c8a\u2d00-\u2d2d\ua790-\ua7ff\uab30-\uab6f"
+_CASED = rf"[\p{{LC}}&&[^{_UNLISTED}\x{{10570}}-\x{{105bc}}\x{{10d50}}-\x{{10d85}}\x{{16e40}}-\x{{1dfff}}]]"
+_MARKS = "[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]"
+_EASTERN = "[\u0800-\u9fa5\uac00-\ud7ff]+"
 
 
 def _by_letters(number: str, letter: str = r"\p{L}") -> str:
@@ -44,9 +49,8 @@ _SPLITTINGS = {
         "gpt-4o": Splitting((_by_case(_DIGITS, f"{_ENDINGS}?"),)),
         "gpt-2": Splitting((_GPT_2,)),
         "smollm starcoder refact": Splitting((_DIGIT, _GPT_2)),
-        "deepseek-coder": Splitting(
-            (r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+", _DIGIT)
-        ),
+        "deepseek-coder": Splitting((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _EASTERN, _DIGIT)),
+        "deepseek-llm": Splitting((r"[\r\n]", rf"\s?{_CASED}+", rf"\s?{_MARKS}+", r"\s+\z", _EASTERN, r"\p{N}+")),
     }.items()
     for name in names.split()
 }

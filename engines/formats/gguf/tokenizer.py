@@ -57,7 +57,9 @@ def _pieces(header: Header) -> list[Piece]:
 
 def _merges(header: Header) -> list[tuple[str, str]]:
     """Each is two pieces with a space between."""
-    halves = ((merge[:1], *merge[1:].partition(" ")) for merge in header.items(f"{_PREFIX}.merges", str))
+    if not (merges := header.items(f"{_PREFIX}.merges", str)):
+        raise invalid(f"{_PREFIX}.merges")
+    halves = ((merge[:1], *merge[1:].partition(" ")) for merge in merges)
     return [(first + left, right) for first, left, _, right in halves]
 
 

@@ -59,6 +59,9 @@ def test_a_vocabulary_with_its_merges_is_enough(source):
     edit_json(source / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
     vocabulary = vocabulary_of(source / "model.safetensors")
     assert [vocabulary.encode_text(text) for text in TEXTS] == [tiny_tokenizer().encode(text).ids for text in TEXTS]
+    (source / "merges.txt").write_text("")
+    with pytest.raises(LaminaError, match="is empty"):
+        open_description(source, ["model.safetensors"], source)
 
 
 def test_a_gguf_files_byte_level_tokenizer_chats_as_the_original(tiny_source, tmp_path):

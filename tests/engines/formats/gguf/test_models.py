@@ -25,6 +25,7 @@ _HYBRID = {
     "linear_value_head_dim": 16,
 }
 _GEMMA = {"head_dim": 16, "query_pre_attn_scalar": 16, "sliding_window": 17}
+_GEMMA_4 = {"head_dim": 16, "global_head_dim": 24, "sliding_window": 17}
 _SHORT = {"original_max_position_embeddings": 32}
 FAMILIES = {
     "llama": {"attention_bias": True, "mlp_bias": True, "rope_theta": 500.0},
@@ -39,6 +40,26 @@ FAMILIES = {
     "gemma": {"head_dim": 16},
     "gemma2": {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0, **_GEMMA},
     "gemma3_text": {"num_hidden_layers": 7, "rope_scaling": {"rope_type": "linear", "factor": 8.0}, **_GEMMA},
+    "gemma4_text": {
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "num_kv_shared_layers": 2,
+        "use_double_wide_mlp": True,
+        "hidden_size_per_layer_input": 10,
+        "vocab_size_per_layer_input": 301,
+        "final_logit_softcapping": 3.0,
+        **_GEMMA_4,
+    },
+    "gemma4_text with experts": {
+        "enable_moe_block": True,
+        "num_experts": 5,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 32,
+        "hidden_size_per_layer_input": 0,
+        "attention_k_eq_v": True,
+        "num_global_key_value_heads": 1,
+        **_GEMMA_4,
+    },
     "phi3": {"sliding_window": 17, "partial_rotary_factor": 0.5},
 }
 
