@@ -19,7 +19,7 @@ from engines.formats.readers.grouped import (
 )
 from engines.formats.readers.settings import GPTQ_WIDTHS, Settings, Version
 
-_AWQ_NIBBLES = np.array([0, 4, 1, 5, 2, 6, 3, 7])  # of a word, for each of its 8 rows
+_AWQ_SHIFTS = np.array([0, 16, 4, 20, 8, 24, 12, 28], np.uint32)  # in a word, of each of its 8 rows
 _EARLY_SUBTRAHENDS = np.array([0x24924924, 0x92492492, 0x49249249], np.uint32)  # of each three words
 _TELLING_ZEROS = 32  # so many equal zeros are no accident
 
@@ -82,8 +82,9 @@ def _open_awq(module: Module, settings: Settings, words: Words, scales: Halves) 
 
 def _awq_rows(words: Words, first: int, last: int) -> Bytes:
     """From [columns, rows / 8] to [last - first, columns]."""
-    nibbles = split_bits(words[:, first // 8 : word_count(last, 4)].T[..., None], 4)[..., _AWQ_NIBBLES]
-    return nibbles.transpose(0, 2, 1).reshape(-1, len(words))[first % 8 :][: last - first]
+    lines = np.ascontiguousarray(words[:, first // 8 : word_count(last, 4)].T)
+    codes: Bytes = (lines[:, None] >> _AWQ_SHIFTS[:, None]).astype(np.uint8) & np.uint8(15)
+    return codes.reshape(-1, len(words))[first % 8 :][: last - first]
 
 
 def _open_oldest(module: Module, words: Words) -> GroupedMatrix:

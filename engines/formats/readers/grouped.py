@@ -70,7 +70,16 @@ def word_count(codes: int, bits: int) -> int:
 
 def down_columns(words: Words, bits: int) -> ReadCodes:
     """For `words` [words, rows], in which each row's codes are one bit string."""
-    return lambda first, last: split_bits(words[:, first:last].T, bits)
+
+    def read(first: int, last: int) -> Bytes:
+        strings = words[:, first:last].T
+        if 8 % bits:
+            return split_bits(strings, bits)
+        octets = np.ascontiguousarray(strings).view(np.uint8)  # three times as fast as cutting words
+        fields = [octets >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)]
+        return np.stack(fields, axis=-1, dtype=np.uint8).reshape(len(octets), -1)
+
+    return read
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,7 @@ class GroupedRange:
         groups = self.arrangement.groups
         return Codes(
             self.encoding,
-            np.ascontiguousarray(self.codes(first, last)[:, self.arrangement.places]),
+            self.codes(first, last).take(self.arrangement.places, axis=1),
             self.scales[groups, first:last].T,
             None if self.offsets is None else self.offsets[groups, first:last].T,
             order=self.arrangement.order,

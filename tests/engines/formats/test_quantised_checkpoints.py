@@ -12,11 +12,10 @@ from safetensors.torch import load_file, save_file
 from engines.errors import LaminaError
 from engines.formats.codes import PADDING, stack
 from engines.formats.packed import PackedMatrix, pack_codes
-from engines.formats.preparing import prepare
 from engines.formats.readers.opening import open_reader
 from engines.formats.readers.settings import require_readable
 from engines.layers.parts import Tensor
-from engines.protocol import Load, Prepare
+from engines.protocol import Load
 from engines.runtime.loading import load
 from engines.task import Task
 from tests.support.checkpoints import as_tensors, awq, exl2, gptq, oldest_gptq, quantised_copy
@@ -100,10 +99,14 @@ def test_a_group_size_that_the_shapes_leave_open_must_be_stated(read_back, rng):
         read_back(*written)
 
 
-def test_wider_scales_are_rounded(read_back, rng):
-    arrays, weights = gptq(rng, 32, 64)
-    matrix = read_back(arrays | {"scales": arrays["scales"].astype(np.float32) * np.float32(1.0001)}, weights)
-    assert matrix.ranges[0].encoding.name == "int4_zeros"
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_other_scales_are_rounded_to_float16(rng, tmp_path, dtype):
+    tensors = as_tensors("matrix", gptq(rng, 32, 64)[0])
+    scales = tensors["matrix.scales"] = torch.from_numpy(rng.uniform(0, 1e-4, (2, 32))).to(dtype)
+    (tmp_path / "config.json").write_text("{}")
+    save_file(tensors, tmp_path / "model.safetensors")
+    (codes,) = open_reader(tmp_path, ["model.safetensors"]).read(Tensor("matrix.weight", (32, 64)), 0, 32)
+    np.testing.assert_array_equal(codes.scales, scales.half().T)
 
 
 def test_settings_in_a_file_of_their_own_come_first(read_back, rng, tmp_path):
@@ -239,11 +242,12 @@ def with_bias(value):
 
 
 def assert_same_logits(plain, shards, kernels):
-    session = load(Load(str(shards), "torch"), kernels, Task())
-    logits = session.decoder.feed(_TOKENS, Task(), keep=len(_TOKENS))
-    # The cache is float16.
-    np.testing.assert_allclose(logits, oracle_logits(oracle(plain), _TOKENS), atol=0.05)
-    session.close()
+    expected = oracle_logits(oracle(plain), _TOKENS)
+    for backend, most in (("torch", 0.002), ("cpu", 0.05)):  # the cache is float16, and the kernels' inputs are 8-bit
+        session = load(Load(str(shards), backend), kernels, Task())
+        errors = session.decoder.feed(_TOKENS, Task(), keep=len(_TOKENS)) - expected
+        assert np.median(np.linalg.norm(errors, axis=1) / np.linalg.norm(expected, axis=1)) < most
+        session.close()
 
 
 _GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 32}
@@ -271,8 +275,8 @@ def test_a_bare_pytorch_file_needs_no_settings(write, tmp_path, kernels):
     plain = save_tiny_model(tmp_path / "plain", **_SIZES)
     source = quantised_copy(plain, tmp_path / "source", write)
     torch.save(load_file(source / "model.safetensors"), source / "4bit.pt")
-    prepare(Prepare(str(source), ["4bit.pt"], "", str(tmp_path / "shards"), "balanced"), Task())
-    assert_same_logits(plain, tmp_path / "shards", kernels)
+    (source / "model.safetensors").unlink()
+    assert_same_logits(plain, prepare_here(source, tmp_path / "shards"), kernels)
 
 
 def test_a_bias_that_the_config_does_not_name_is_refused_unless_it_is_zero(tmp_path):
