@@ -14,6 +14,7 @@ from engines.errors import LaminaError
 BACKENDS = ("auto", "cpu", "torch")
 MOST_THREADS = 1024
 MOST_TOP_LOGPROBS = 1000
+_STRONGEST_ADAPTER = 100
 
 
 class Phase(StrEnum):
@@ -50,6 +51,25 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class Adapter:
+    """A LoRA adapter in PEFT's format."""
+
+    path: str
+    strength: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not abs(self.strength) <= _STRONGEST_ADAPTER:
+            raise LaminaError(f"An adapter's strength must lie between -{_STRONGEST_ADAPTER} and {_STRONGEST_ADAPTER}.")
+
+
+@dataclass(frozen=True)
+class Inspect:
+    """Fails unless transformers can run the model whose config lies in `folder`."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
 class Prepare:
     """Shard the model in the folder `source` into the folder `target`."""
 
@@ -83,6 +103,7 @@ class Generate:
     stop: list[str] = field(default_factory=list)
     top_logprobs: int = 0
     ignore_end: bool = False  # write on past end tokens, so that a benchmark gets the length it asks for
+    adapters: list[Adapter] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None and self.max_tokens < 1:
@@ -111,7 +132,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Done:
     pass
 
 
@@ -167,12 +188,12 @@ class Failed:
     too_long: bool = False
 
 
-Request = Prepare | Load | Generate
+Request = Inspect | Prepare | Load | Generate
 Update = Progress | Text
-Outcome = Prepared | Loaded | Reply | Stopped | Failed
+Outcome = Done | Loaded | Reply | Stopped | Failed
 Packet = Request | Cancel | Update | Outcome
 
-_TYPES = {kind.__name__: kind for kind in (*get_args(Packet), Message, Sampling, Bill, Alternative)}
+_TYPES = {kind.__name__: kind for kind in (*get_args(Packet), Message, Sampling, Adapter, Bill, Alternative)}
 
 
 def encode(packet: Packet) -> bytes:

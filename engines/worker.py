@@ -45,12 +45,18 @@ class Worker:
 
     def _carry_out(self, request: protocol.Request, task: Task) -> protocol.Outcome:
         match request:
+            case protocol.Inspect():
+                from engines.compatibility.models import class_for
+                from engines.formats.source import CONFIG_FILE, read_json
+
+                class_for(read_json(Path(request.folder, CONFIG_FILE)))
+                return protocol.Done()
             case protocol.Prepare():
                 task.report(protocol.Phase.PREPARING)
                 from engines.formats.preparing import prepare
 
                 prepare(request, task)
-                return protocol.Prepared()
+                return protocol.Done()
             case protocol.Load():
                 task.report(protocol.Phase.LOADING)
                 from engines.runtime.loading import load

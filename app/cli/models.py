@@ -9,6 +9,7 @@ from app.core.home import Home
 from app.core.installer import Installer
 from app.core.library import Library
 from app.core.sources import parse_source
+from engines.formats.index import read_index
 from engines.units import readable_bytes
 
 
@@ -32,9 +33,11 @@ def add_commands(new_command: NewCommand) -> None:
 
 def _add(options: Namespace, home: Home) -> None:
     source = parse_source(options.source, options.revision, options.file)
+    library = Library(home)
     with foreground_task() as task:
-        entry = Installer(Library(home)).add(source, task, options.name, options.quality)
-    write(f"{entry.name} is ready.\n")
+        entry = Installer(library).add(source, task, options.name, options.quality)
+    is_slow = read_index(library.shards(entry.name, entry.quality)).compatibility
+    write(f"{entry.name} is ready{', in the slower compatibility mode' if is_slow else ''}.\n")
 
 
 def _list(options: Namespace, home: Home) -> None:

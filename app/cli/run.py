@@ -3,15 +3,17 @@
 import json
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from app.cli.options import NewCommand, add_model, load_model
 from app.cli.terminal import ProgressLine, foreground_task, say, write
 from app.core.engine import Engine
 from app.core.home import Home
+from app.core.sources import local_path
 from engines.errors import Cancelled, LaminaError
 from engines.formats.text_files import decode_text
-from engines.protocol import Generate, Message, Sampling
+from engines.protocol import Adapter, Generate, Message, Sampling
 
 _LARGEST_INPUT_BYTES = 64 << 20
 
@@ -29,6 +31,7 @@ def add_commands(new_command: NewCommand) -> None:
     parser.add_argument("--top-p", type=float, default=defaults.top_p, help="default: %(default)s")
     parser.add_argument("--seed", type=int, help="makes the reply repeatable")
     parser.add_argument("--stop", action="append", default=[], metavar="TEXT", help="end before this; repeatable")
+    parser.add_argument("--lora", action="append", default=[], metavar="PATH[:STRENGTH]", help="an adapter; repeatable")
     parser.add_argument("--top-logprobs", type=int, default=0, metavar="K", help="with --json: K alternatives a token")
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of streaming")
     parser.set_defaults(command=_run)
@@ -36,7 +39,8 @@ def add_commands(new_command: NewCommand) -> None:
 
 def _run(options: Namespace, home: Home) -> None:
     sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
-    request = Generate("", sampling, options.max_tokens, options.stop, options.top_logprobs)
+    adapters = [_parse_adapter(text) for text in options.lora]
+    request = Generate("", sampling, options.max_tokens, options.stop, options.top_logprobs, adapters=adapters)
     if options.prompt in ("-", None) and sys.stdin is None:
         raise LaminaError("Standard input is closed. Give the prompt as an argument.")
     prompt = _read_standard_input() if options.prompt == "-" else options.prompt
@@ -49,6 +53,15 @@ def _run(options: Namespace, home: Home) -> None:
         else:
             whole = prompt if options.raw else [*opening, Message("user", prompt)]
             _answer(options, home, engine, replace(request, prompt=whole), [])
+
+
+def _parse_adapter(text: str) -> Adapter:
+    """What follows the last colon is a strength, unless the whole text names a file."""
+    path, _, strength = text.rpartition(":")
+    with suppress(ValueError):
+        if path and not local_path(text).exists():
+            return Adapter(str(local_path(path).absolute()), float(strength))
+    return Adapter(str(local_path(text).absolute()))
 
 
 def _read_standard_input() -> str:

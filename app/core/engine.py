@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 1.5  # an engine that has not stopped by then, because it is compiling for instance, is ended
 
-Result = TypeVar("Result", protocol.Prepared, protocol.Loaded, protocol.Reply)
+Result = TypeVar("Result", protocol.Done, protocol.Loaded, protocol.Reply)
 
 
 class Engine:
@@ -48,8 +48,11 @@ class Engine:
     def is_loaded(self) -> bool:
         return bool(self._loaded and self.process_id)
 
+    def inspect(self, request: protocol.Inspect, task: Task) -> None:
+        self._ask(request, protocol.Done, task)
+
     def prepare(self, request: protocol.Prepare, task: Task) -> None:
-        self._ask(request, protocol.Prepared, task)
+        self._ask(request, protocol.Done, task)
 
     def load(self, request: protocol.Load, task: Task) -> protocol.Loaded:
         """Does nothing if these very shards are loaded in this very way."""

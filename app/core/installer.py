@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from app.core.engine import Engine
 from app.core.library import LONGEST_NAME, Entry, Library
-from app.core.outline import folder_outline
+from app.core.outline import Outline, folder_outline
 from app.core.sources import Snapshot, Source, folder_snapshot, parse_source
 from engines.errors import LaminaError
 from engines.formats import source as layout
@@ -16,7 +16,7 @@ from engines.formats.index import draft_of, read_index, verify
 from engines.formats.qualities import AS_IS, DEFAULT_QUALITY, QUALITIES
 from engines.formats.records import Damaged
 from engines.formats.weight_files import choose_gguf
-from engines.protocol import Prepare
+from engines.protocol import Inspect, Prepare
 from engines.task import Task
 from engines.units import readable_bytes
 
@@ -55,6 +55,9 @@ class Installer:
                     snapshot = folder_snapshot(exact)
                 entry = Entry(name, source, snapshot, quality or (known.quality if known else DEFAULT_QUALITY), True)
                 if not (known and known.finished):
+                    if source.on_hub and not self._outline(entry, task).architecture:
+                        with Engine(library.home) as engine:
+                            engine.inspect(Inspect(str(self._source_folder(entry))), task)
                     library.save(replace(entry, finished=False))  # so that it can be resumed or removed
                     worth_keeping = worth_keeping or source.on_hub
                 self._drop_damaged_shards(name, task)
@@ -123,15 +126,21 @@ class Installer:
             shutil.rmtree(self._library.shards(entry.name, other), ignore_errors=True)
         return AS_IS
 
-    def _prepare(self, entry: Entry, quality: str, target: Path, task: Task) -> None:
-        source, snapshot = entry.source, entry.snapshot
-        folder = self._library.originals(entry.name) / snapshot.fingerprint if source.on_hub else Path(source.location)
-        if not (source.on_hub or folder.is_dir()):
+    def _source_folder(self, entry: Entry) -> Path:
+        if entry.source.on_hub:
+            return self._library.originals(entry.name) / entry.snapshot.fingerprint
+        if not (folder := Path(entry.source.location)).is_dir():
             raise LaminaError(f"{entry.name} must be prepared from {folder}, which is gone. Is its drive plugged in?")
-        outline = (
-            self._hub.outline(source, snapshot, folder, task) if source.on_hub else folder_outline(snapshot, folder)
-        )
-        self._require_disk(snapshot, folder, outline.shard_bytes(quality))
+        return folder
+
+    def _outline(self, entry: Entry, task: Task) -> Outline:
+        if entry.source.on_hub:
+            return self._hub.outline(entry.source, entry.snapshot, self._source_folder(entry), task)
+        return folder_outline(entry.snapshot, self._source_folder(entry))
+
+    def _prepare(self, entry: Entry, quality: str, target: Path, task: Task) -> None:
+        source, snapshot, folder = entry.source, entry.snapshot, self._source_folder(entry)
+        self._require_disk(snapshot, folder, self._outline(entry, task).shard_bytes(quality))
         if source.on_hub:
             self._hub.download(source, snapshot, folder, task)
         request = Prepare(str(folder), snapshot.weight_files, snapshot.fingerprint, str(target), quality)

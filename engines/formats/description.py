@@ -14,10 +14,10 @@ from engines.formats import source
 from engines.formats.index import TOKENIZER_FILE, Description
 from engines.formats.pieces import read_sentencepiece
 from engines.formats.rotaries import resolve_rotaries
-from engines.models.registry import describe
+from engines.models.registry import has_recipe
 
 # Some models end a turn with one of these and yet leave it out of their end tokens.
-TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>")
+TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<turn|>")
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def stored_fields(config: Any) -> dict[str, Any]:
 
 def resolve(folder: Path, target: Path) -> Description:
     """Also writes the tokenizer into `target`."""
-    describe(source.read_json(folder / source.CONFIG_FILE))  # refuses in Lamina's words
+    is_native = has_recipe(source.read_json(folder / source.CONFIG_FILE))
     names = source.description_files(source.files_in(folder))
     # transformers sees copies in plain UTF-8, and none of the code that a model may ship.
     with tempfile.TemporaryDirectory(dir=target) as staging:
@@ -51,8 +51,8 @@ def resolve(folder: Path, target: Path) -> Description:
         with blaming_the_model():
             whole = AutoConfig.from_pretrained(staging, trust_remote_code=False)
             config = whole.get_text_config()
-            config.tie_word_embeddings = whole.tie_word_embeddings
-            rotaries = resolve_rotaries(config)
+            config.tie_word_embeddings = getattr(whole, "tie_word_embeddings", False)
+            rotaries = resolve_rotaries(config) if is_native else {}
             if pieces is None:
                 tokenizer = AutoTokenizer.from_pretrained(staging, trust_remote_code=False)
             else:

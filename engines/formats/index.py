@@ -42,6 +42,15 @@ class Turning(TypedDict):
     far_frequencies: list[float] | None
 
 
+class Compatibility(TypedDict):
+    """The sizes of a model that has no recipe, and runs through transformers."""
+
+    weights: int
+    cache_numbers: int  # for each token
+    context: int
+    layers: int
+
+
 @dataclass(frozen=True)
 class Description:
     """What transformers made of the source's config and tokenizer files."""
@@ -60,6 +69,7 @@ class Index:
     description: Description
     tensors: dict[str, dict[str, Any]]  # by name; see `entry_for`
     files: dict[str, FileFacts]  # by name
+    compatibility: Compatibility | None = None  # if so, it has no architecture and no layouts
 
     @cached_property
     def architecture(self) -> Architecture:

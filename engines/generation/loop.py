@@ -7,11 +7,10 @@ from itertools import pairwise
 from engines.errors import LaminaError, TooLong
 from engines.formats.packed import Floats
 from engines.generation.sampling import Sampler, alternatives
+from engines.generation.sequence import TokenSequence
 from engines.generation.text import StopFilter, TextStream
 from engines.generation.vocabulary import Vocabulary
 from engines.protocol import Alternative, Generate, Message, Phase, Reply
-from engines.runtime.decoder import Decoder
-from engines.runtime.placement import PASS_TOKENS
 from engines.task import Task
 
 _MOST_CHARACTERS_PER_TOKEN = 100  # on average; beyond it, a prompt is refused without being tokenized
@@ -22,9 +21,10 @@ _SPACING_TOKENS = 8  # of plain text, which decide how its continuation is space
 
 
 def generate(
-    decoder: Decoder, vocabulary: Vocabulary, request: Generate, task: Task, on_text: Callable[[str], None]
+    decoder: TokenSequence, vocabulary: Vocabulary, request: Generate, task: Task, on_text: Callable[[str], None]
 ) -> Reply:
     prompt = _encode(request, vocabulary, decoder)
+    decoder.adapt(request.adapters)
     decoder.expect(len(prompt))
     decoder.rewind(_shared_length(decoder.tokens, prompt[:-1]))  # the last token is always read, for its logits
     reused = len(decoder.tokens)
@@ -69,7 +69,7 @@ def generate(
     )
 
 
-def _encode(request: Generate, vocabulary: Vocabulary, decoder: Decoder) -> list[int]:
+def _encode(request: Generate, vocabulary: Vocabulary, decoder: TokenSequence) -> list[int]:
     prompt, context = request.prompt, decoder.context
     messages = [] if isinstance(prompt, str) else [part for part in prompt if isinstance(part, Message)]
     characters = len(prompt) if isinstance(prompt, str) else sum(len(message.content) for message in messages)
@@ -83,7 +83,7 @@ def _encode(request: Generate, vocabulary: Vocabulary, decoder: Decoder) -> list
         raise LaminaError("The prompt is empty. Write something for the model to continue.")
     if len(tokens) >= context:
         raise _too_long(f"{len(tokens):,} tokens", context, messages)
-    if not 0 <= min(tokens) <= max(tokens) < decoder.model.architecture.vocabulary:
+    if not 0 <= min(tokens) <= max(tokens) < decoder.vocabulary:
         raise LaminaError("The prompt holds a token that the model does not know. Its tokenizer may not be its own.")
     return tokens
 
@@ -103,10 +103,10 @@ def _shared_length(known: Sequence[int], wanted: Sequence[int]) -> int:
     return next((at for at, (old, new) in enumerate(pairs) if old != new), min(len(known), len(wanted)))
 
 
-def _read(decoder: Decoder, tokens: Sequence[int], task: Task) -> Floats:
+def _read(decoder: TokenSequence, tokens: Sequence[int], task: Task) -> Floats:
     """Logits [vocabulary] after the last token. Pieces that were read before a Stop stay in the cache."""
     tail = max(0, len(tokens) - _TAIL_TOKENS) if decoder.needs_snapshots else len(tokens)
-    for start, end in pairwise(sorted({*range(0, tail, PASS_TOKENS), tail, len(tokens)})):
+    for start, end in pairwise(sorted({*range(0, tail, decoder.pass_tokens), tail, len(tokens)})):
         task.report(Phase.READING, start, len(tokens))
         logits: Floats = decoder.feed(tokens[start:end], task)[0]
     return logits

@@ -39,6 +39,10 @@ class Tensor:
         return math.prod(self.shape)
 
 
+def adapter_name(matrix: str) -> str:
+    return f"{matrix}.adapter"
+
+
 class Part(Protocol):
     def tensors(self) -> Iterator[Tensor]: ...
 
@@ -66,7 +70,8 @@ class Linear:
             yield Tensor(f"{self.name}.bias", (self.rows,), self.fused)
 
     def bind(self, weights: Weights) -> Projection:
-        return Projection(weights[f"{self.name}.weight"], weights[f"{self.name}.bias"] if self.has_bias else None)
+        matrix, bias = f"{self.name}.weight", weights[f"{self.name}.bias"] if self.has_bias else None
+        return Projection(weights[matrix], bias, weights.get(adapter_name(matrix)))
 
 
 @dataclass(frozen=True)

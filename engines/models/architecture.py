@@ -10,6 +10,10 @@ from engines.layers.layer_inputs import InputGate, LayerEmbedding
 from engines.layers.parts import Linear, RmsNorm, Tensor, tensors_of
 
 
+def layer_section(index: int) -> str:
+    return f"layer-{index:03}"
+
+
 @dataclass(frozen=True)
 class Layer:
     attention: Attention | DeltaNet
@@ -58,7 +62,7 @@ class Architecture:
         head = [] if self.head == self.embedding else list(self.head.tensors())
         return {
             "embedding": list(tensors_of(self.embedding, self.layer_embedding)),
-            **{f"layer-{index:03}": list(layer.tensors()) for index, layer in enumerate(self.layers)},
+            **{layer_section(index): list(layer.tensors()) for index, layer in enumerate(self.layers)},
             "output": [*self.final_norm.tensors(), *head],
         }
 

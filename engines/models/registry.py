@@ -42,3 +42,12 @@ def describe(fields: Mapping[str, Any]) -> Architecture:
     if model_class.lower() not in (str(name).lower() for name in classes):
         raise Unsupported(f"its architecture is {classes[0]!r}")
     return recipe(config)
+
+
+def has_recipe(fields: Mapping[str, Any]) -> bool:
+    """A model without one may still run in compatibility mode."""
+    try:
+        describe(fields)
+    except Unsupported:
+        return False
+    return True

@@ -7,13 +7,16 @@ import numpy as np
 
 from engines.backends.operations import Activations, Backend, Operations, Pass
 from engines.cache.recurrent import RecurrentState
+from engines.formats.adapters import files_of, read_adapters
 from engines.formats.index import Turning
 from engines.formats.packed import Floats, PackedMatrix
-from engines.layers.parts import Weights
-from engines.layers.rotary import Rotary
+from engines.layers.parts import Weights, adapter_name
+from engines.layers.rotary import rotaries_of
 from engines.models.architecture import Architecture
+from engines.protocol import Adapter
 from engines.runtime.placement import PASS_TOKENS
 from engines.runtime.plan import Plan, state_owners
+from engines.runtime.walk import Walk
 from engines.task import Task
 
 _KEPT_PASSES = 8
@@ -40,22 +43,17 @@ class Model:
         """The kinds of layer that read a text of this length with their far frequencies."""
         return frozenset(kind for kind, turning in self.turnings.items() if length > (turning["near_tokens"] or length))
 
-    def rotaries(self, far_kinds: frozenset[str]) -> dict[str, Rotary]:
-        return {
-            kind: Rotary(
-                np.array(t["far_frequencies"] if kind in far_kinds else t["frequencies"], np.float32), t["magnitude"]
-            )
-            for kind, t in self.turnings.items()
-        }
-
 
 class Decoder:
-    """One sequence of tokens and what the layers remember of it."""
+    """A `TokenSequence` on Lamina's own layers."""
+
+    pass_tokens = PASS_TOKENS
 
     def __init__(self, model: Model, plan: Plan, context: int) -> None:
         self.model = model
         self.context = context
         self.tokens: list[int] = []
+        self.vocabulary = model.architecture.vocabulary
         self._plan = plan
         layers = model.architecture.layers
         # State belongs to a position in the plan, so a repeated layer has a cache for each visit.
@@ -65,24 +63,28 @@ class Decoder:
         }
         self._passes: dict[tuple[int, int], Pass] = {}  # the most recently used comes last
         self._far_kinds: frozenset[str] = frozenset()
+        self._adapters: Weights = {}
+        self._adapter_identity: object = []
 
     @property
     def needs_snapshots(self) -> bool:
-        """If so, it can go back only to where one of its last passes of several tokens began."""
         return any(isinstance(state, RecurrentState) for state in self._states.values())
 
     def expect(self, length: int) -> None:
-        """Say how long the text is about to be. A model with long rope forgets it all when that crosses its limit."""
         if (far_kinds := self.model.far_kinds(length)) != self._far_kinds:
             self._far_kinds = far_kinds
-            self._passes.clear()
-            self.rewind(0)
+            self._start_afresh()
+
+    def adapt(self, adapters: Sequence[Adapter]) -> None:
+        adapters = [adapter for adapter in adapters if adapter.strength]
+        identity = [(adapter, [file.stat().st_mtime_ns for file in files_of(adapter)]) for adapter in adapters]
+        if identity != self._adapter_identity:
+            pairs = read_adapters(adapters, self.model.architecture).items()
+            self._adapters = {adapter_name(name): tuple(map(self.model.backend.matrix, pair)) for name, pair in pairs}
+            self._adapter_identity = identity
+            self._start_afresh()
 
     def feed(self, tokens: Sequence[int], task: Task, keep: int = 1) -> Floats:
-        """Read up to PASS_TOKENS tokens and return logits [keep, vocabulary] for the last `keep` of them.
-
-        The logits are valid until the model's next pass. If the task is stopped, the decoder rewinds.
-        """
         position, end = len(self.tokens), len(self.tokens) + len(tokens)
         if (
             not 1 <= keep <= len(tokens) <= PASS_TOKENS
@@ -104,11 +106,17 @@ class Decoder:
         return logits
 
     def rewind(self, length: int) -> None:
-        """Forget all but the first `length` tokens, or more if some layer cannot stop there."""
         length = min(length, len(self.tokens))
         while (reached := min(state.rewind(length) for state in self._states.values())) < length:
             length = reached
         del self.tokens[length:]
+
+    def close(self) -> None:
+        self.model.backend.close()
+
+    def _start_afresh(self) -> None:
+        self._passes.clear()
+        self.rewind(0)
 
     def _pass(self, tokens: int, keep: int) -> Pass:
         width = sum(table.shape[1] for table in self.model.architecture.tables)
@@ -121,18 +129,10 @@ class Decoder:
         return found
 
     def _forward(self, ops: Operations, rows: Activations, tokens: int, keep: int) -> Activations:
-        architecture, weights = self.model.architecture, {**self.model.weights, **self.model.rotaries(self._far_kinds)}
-        embedding, last_owner = architecture.layer_embedding, max(self._owners)
-        hidden, inputs = embedding.start(ops, weights, rows) if embedding else (rows, None)
+        weights = {**self.model.weights, **self._adapters, **rotaries_of(self.model.turnings, self._far_kinds)}
+        walk, last_owner = Walk(ops, self.model.architecture, weights, rows), max(self._owners)
         for place, (visit, owner) in enumerate(zip(self._plan, self._owners, strict=True)):
-            layer = architecture.layers[visit.layer]
             # Once the last state is written, nothing reads the output for tokens whose logits are not wanted.
             wanted = range(tokens - keep if place >= last_owner else 0, tokens)
-            hidden = layer.attention(ops, weights, hidden, self._states[owner], visit.scale, wanted)
-            hidden = layer.feed_forward(ops, weights, hidden, visit.scale)
-            if inputs and layer.input_gate:
-                given = inputs.of_layer(ops, weights, visit.layer, len(wanted))
-                hidden = layer.input_gate(ops, weights, hidden, given, visit.scale)
-            if layer.scalar:
-                hidden = ops.rescale(hidden, weights[layer.scalar.name], visit.scale)
-        return ops.project(hidden, architecture.final_norm.bind(weights), [architecture.head.bind(weights)])[0]
+            walk.visit(visit.layer, self._states[owner], visit.scale, wanted)
+        return walk.logits()

@@ -8,8 +8,9 @@ from engines.backends.operations import Backend
 from engines.formats.encodings import Encoding
 from engines.formats.index import Index, read_index
 from engines.formats.packed import PackedMatrix
-from engines.formats.qualities import QUALITIES
+from engines.formats.qualities import float_layouts
 from engines.formats.shards import read_tensors
+from engines.generation.sequence import TokenSequence
 from engines.generation.vocabulary import Vocabulary, read_vocabulary
 from engines.protocol import Load, Loaded
 from engines.runtime.decoder import Decoder, Model
@@ -21,23 +22,28 @@ from engines.task import Task
 
 @dataclass(frozen=True)
 class Session:
-    decoder: Decoder
+    decoder: TokenSequence
     vocabulary: Vocabulary
     summary: Loaded
 
     def close(self) -> None:
-        self.decoder.model.backend.close()
+        self.decoder.close()
 
 
 def load(request: Load, kernel_folder: Path, task: Task) -> Session:
     folder = Path(request.folder)
     index, hardware = read_index(folder), measure_hardware()
+    if index.compatibility:
+        from engines.compatibility.loading import load_compatible
+
+        decoder, summary = load_compatible(request, index.compatibility)
+        return Session(decoder, read_vocabulary(folder, index.description), summary)
     architecture, cache = index.architecture, index.cache_encoding
     plan = parse_plan(request.layers, len(architecture.layers))
     held_as = index.layouts
     if request.backend == "torch":  # it unpacks all but the per-layer table
         packed = {table.name: held_as[table.name] for table in architecture.tables[1:]}
-        held_as = QUALITIES["original"].layouts(architecture, "float32") | packed
+        held_as = {tensor.name: layout for tensor, layout in float_layouts(architecture, "float32").items()} | packed
     placement = place(architecture, held_as, cache, plan, hardware, request.context)
     require_fit(placement, hardware)
     threads = request.threads or hardware.cores

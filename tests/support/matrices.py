@@ -49,6 +49,6 @@ def elaborate_matrix(random, rows, columns, names=("int6", "int3_span64_zeros", 
         order = random.permutation(np.r_[chosen, [PADDING] * (size - len(chosen))].astype(np.int32))
         ranges.append(pack_codes(random_codes(random, name, rows, size, order=order)))
         if number % 2:
-            factors = random.normal(0, 0.2, size).astype(np.float32)
+            factors = (random.choice([-0.1, 0.1], size) * random.uniform(0.8, 1.25, size)).astype(np.float32)
             ranges[-1] = replace(ranges[-1], rotation=size & -size, factors=factors)
     return PackedMatrix(rows, columns, tuple(ranges))

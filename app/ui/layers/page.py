@@ -33,15 +33,19 @@ class LayersPage(Page):
         editor = column(label("Arrangement", "heading"), controls, self.notice, label(how, "caption", wrap=True))
         self._content = frame(column(stack, editor, gap=3))
         self._empty = empty_state("No model yet", "Get one under Models to see its layers here.")
+        self._fixed = empty_state(
+            "This model's layers are fixed", "It runs in compatibility mode. Choose another model to rearrange one."
+        )
         introduction = "A model thinks in steps, called layers. Every word passes through them from left to right."
-        self.fill("Layers", introduction, self._content, self._empty)
+        self.fill("Layers", introduction, self._content, self._empty, self._fixed)
 
     def showEvent(self, event: QShowEvent) -> None:
         entry = self._state.models.chosen
         index = self._state.models.index(entry) if entry else None
-        self._model = (entry.name, index) if entry and index else None
+        self._model = (entry.name, index) if entry and index and not index.compatibility else None
         self._content.setVisible(self._model is not None)
-        self._empty.setVisible(self._model is None)
+        self._empty.setVisible(index is None)
+        self._fixed.setVisible(bool(index and index.compatibility))
         if self._model:
             self._arrange(self._state.runner.arrangements.get(self._model[0]))
 

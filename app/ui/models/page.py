@@ -11,8 +11,7 @@ from app.ui.models.cards import AddingView, fit_badge, offer_summary, summary
 from app.ui.widgets.basics import IconButton, beside, button, column, frame, label, replace_contents
 from app.ui.widgets.pages import Page, empty_state
 from engines.runtime.hardware import Hardware
-from engines.runtime.placement import place
-from engines.runtime.plan import parse_plan
+from engines.runtime.placement import place_whole
 from engines.units import readable_bytes
 
 
@@ -30,7 +29,10 @@ class ModelsPage(Page):
         self.location.returnPressed.connect(self._add_typed)
         other = beside(self.location, button("Add", self._add_typed), button("Choose a folder…", self._add_folder))
         note = label(
-            "Lamina runs Llama, Mistral, Qwen, Gemma and Phi models in safetensors files.", "caption", wrap=True
+            "Llama, Mistral, Qwen, Gemma and Phi models run at full speed, and most others more slowly. "
+            "Lamina reads GGUF, safetensors, GPTQ, AWQ and EXL2 files.",
+            "caption",
+            wrap=True,
         )
         self._other = frame(column(other, note, margin=2), "card")
         self.fill(
@@ -66,8 +68,9 @@ class ModelsPage(Page):
     def _owned_card(self, entry: Entry, hardware: Hardware) -> QWidget:
         badges = [] if entry.finished else [label("Unfinished", "warn")]
         if index := self._models.index(entry):
-            plan = parse_plan(None, len(index.architecture.layers))
-            badges.append(fit_badge(place(index.architecture, index.layouts, index.cache_encoding, plan, hardware).fit))
+            badges.append(fit_badge(place_whole(index, hardware).fit))
+            if index.compatibility:
+                badges.append(label("Slower: compatibility mode", "warn"))
         good_for = [label(o.good_for, "muted") for o in self._models.offers if o.source.is_same_model(entry.source)]
         size = readable_bytes(self._models.library.disk_bytes(entry.name))
         facts = label(f"{size} on disk  ·  Quality: {entry.quality}  ·  {entry.source.location}", "caption", wrap=True)

@@ -46,7 +46,8 @@ class CpuBackend:
         self, encodings: Collection[Encoding], cache: Encoding, threads: int, kernel_folder: Path, task: Task
     ) -> None:
         """Ready for weights of the given `encodings`, with keys and values stored as `cache`."""
-        products = [product_kernel(name) for name in sorted({cache.name, *(encoding.name for encoding in encodings)})]
+        names = {cache.name, "float32", *(encoding.name for encoding in encodings)}  # adapters are float32
+        products = [product_kernel(name) for name in sorted(names)]
         products += [matrix_unit.bundled_product_kernel(each.name) for each in encodings if matrix_unit.takes(each)]
         self._compiler = Compiler(kernel_folder)
         self._compiler.build([*_COMMON_KERNELS, append_kernel(cache.name), *products], task)

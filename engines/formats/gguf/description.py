@@ -22,7 +22,7 @@ _MOST_FACTORS = 4096  # one for each pair of a head's channels
 _STILL = 1e20  # Gemma 4 marks the channels that do not turn with a divisor above this
 _SPECIAL_ROLES = {"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
 # A file names one end token, where the model's generation_config.json listed several.
-_ENDS = (*TURN_ENDS, "<turn|>", "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>", "<eos>")
+_ENDS = (*TURN_ENDS, "<|eom_id|>", "<|endoftext|>", "<|end_of_text|>", "<eos>")
 
 
 def resolve_gguf(folder: Path, files: Sequence[str], target: Path) -> Description:

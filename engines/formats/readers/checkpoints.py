@@ -17,7 +17,7 @@ from engines.formats.readers.reader import SourceTensor
 from engines.formats.readers.settings import read_settings
 from engines.models.config import MOST_EXPERTS
 
-_TEXT_PART = "language_model."  # of a model that also sees pictures
+TEXT_PART = "language_model."  # of a model that also sees pictures
 _STACKED = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
 _COMPANIONS = {  # the arrays that go with a quantised matrix's codes
     "qweight": ("qzeros", "zeros", "scales", "g_idx"),
@@ -47,7 +47,7 @@ def _gather(folder: Path, files: Sequence[str]) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for file in files:
         for stored_name, array in list_arrays(folder / file).items():
-            name = stored_name.replace(_TEXT_PART, "")
+            name = stored_name.replace(TEXT_PART, "")
             if name in arrays and name.rpartition(".")[2] in _COMPANIONS:
                 raise LaminaError("The model's files hold several quantised copies of it. Choose one of the files.")
             arrays.update(_unstacked(name, array))

@@ -91,6 +91,11 @@ class Reader:
         _require_finite(tensor, *(a for codes in ranges for a in (codes.scales, codes.offsets) if a is not None))
         return ranges
 
+    def floats(self, tensor: Tensor, first: int, last: int) -> Floats:
+        """Of a quantised matrix, in its stored columns."""
+        rows = self.read(tensor, first, last)
+        return rows if isinstance(rows, np.ndarray) else np.hstack([codes.weights() for codes in rows])
+
     def vector(self, tensor: Tensor) -> Floats:
         values = self.read(tensor, 0, math.prod((tensor.source_shape or tensor.shape)[:1]))
         if not isinstance(values, np.ndarray):

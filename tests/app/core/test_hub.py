@@ -86,9 +86,9 @@ def test_no_network_is_explained(tmp_path):
         download(Hub(closed_port_address()), tmp_path)
 
 
-def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, hub_server, source, tmp_path):
-    edit_json(source / "config.json", model_type="mamba")
-    with pytest.raises(LaminaError, match="'mamba'"):
+def test_an_unreadable_quantisation_is_refused_before_its_weights_are_fetched(hub, hub_server, source, tmp_path):
+    edit_json(source / "config.json", quantization_config={"quant_method": "bitsandbytes"})
+    with pytest.raises(LaminaError, match="bitsandbytes"):
         download(hub, tmp_path)
     assert hub_server.weight_ranges == []
 

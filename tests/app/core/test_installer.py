@@ -178,7 +178,7 @@ def test_names_never_clash_and_never_become_paths(installer, library, source):
 
 
 def test_one_of_several_weight_files_can_be_chosen(installer, source, tmp_path):
-    other = save_tiny_model(tmp_path / "other", seed=1)
+    other = save_tiny_model(tmp_path / "other", seed=1, max_position_embeddings=4096)
     shutil.copy(other / "model.safetensors", source / "tuned.safetensors")
     tuned = weights(installer.ready(str(source / "tuned.safetensors"), Task()))
     assert weights(installer.ready(str(other), Task())) == tuned != weights(installer.ready(str(source), Task()))

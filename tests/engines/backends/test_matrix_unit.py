@@ -56,8 +56,8 @@ def test_bundles_give_the_very_results_of_single_tokens(monkeypatch, tmp_path):
             one_pass = backend.build_pass(lambda ops, x: ops.project(x, None, [projection])[0], *rows.shape)
             return one_pass(rows, 0, Task()).copy()
 
-        TILES[:] = 0
+        TILES[:] = 1
         apart = np.concatenate([run(inputs[:20]), run(inputs[20:])])
-        assert not TILES.any()
+        assert (TILES == 1).all()
         assert np.array_equal(run(inputs), apart)
-        assert TILES.any()
+        assert (TILES != 1).any()

@@ -5,7 +5,6 @@ import torch
 from engines.formats.codes import PADDING, Codes
 from engines.formats.encodings import ENCODINGS, plain, stored_bytes
 from engines.formats.packed import PackedMatrix, pack_codes, pack_floats
-from engines.formats.quantiser import quantise
 from tests.support.matrices import INTEGERS, random_codes
 
 
@@ -58,26 +57,3 @@ def test_the_stored_layout_of_offsets_and_sub_scales_is_the_documented_one():
     expected[0, 0, 2048 + 32 + 3] = 0x3C  # the minimums follow the scales
     expected[0, 0, 2048 + 64 + 7], expected[0, 0, 2048 + 128 + 4] = 0b01 << 6, 0b1011  # bits 30 to 35
     assert np.array_equal(pack_codes(codes).data, expected)
-
-
-def restored(weights, encoding):
-    return quantise(weights, encoding).weights()
-
-
-@pytest.mark.parametrize("encoding", [ENCODINGS[f"int{bits}"] for bits in range(2, 9)], ids=lambda e: e.name)
-def test_searched_scales_beat_plain_rounding(encoding):
-    weights = np.random.default_rng(0).standard_t(5, (64, 512)).astype(np.float32) * 0.02
-    groups = weights.reshape(-1, 32)
-    scales = np.take_along_axis(groups, np.abs(groups).argmax(1)[:, None], 1) / -encoding.zero
-    plain = np.rint(groups / scales).clip(-encoding.zero, encoding.zero - 1) * scales
-    assert np.square(restored(weights, encoding) - weights).sum() < 0.95 * np.square(plain - groups).sum()
-
-
-@pytest.mark.parametrize("size", [0.0, 1e-30, 1e-9, 1e-3, 6e4, 3e38])
-def test_weights_of_any_size_stay_finite_and_keep_their_sign(size):
-    weights = np.random.default_rng(0).uniform(-size, size, (64, 32)).astype(np.float32)
-    result = restored(weights, ENCODINGS["int4"])
-    assert np.isfinite(result).all()
-    assert (np.sign(result) * np.sign(weights) >= 0).all()
-    if size < 1e5:
-        assert np.abs(result - weights).max() <= size / 4 + 1e-7

@@ -31,7 +31,7 @@ def test_shards_are_safetensors_of_a_layer_or_less(source, tmp_path, monkeypatch
     for shard in target.glob("*.safetensors"):
         names = safe_open(shard, "numpy").keys()
         assert len({name.split(".")[2] for name in names if "layers" in name}) <= 1
-        found |= dict.fromkeys(names, shard.name)
+        found |= {name.removesuffix(".factors"): shard.name for name in names}
     assert found == {name: entry["shard"] for name, entry in index.tensors.items()}
     assert found.keys() == load_file(source / "model.safetensors").keys()
     assert "layer-000.1.safetensors" in found.values()

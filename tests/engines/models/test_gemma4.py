@@ -16,7 +16,7 @@ from engines.runtime.decoder import Decoder
 from engines.runtime.loading import load
 from engines.runtime.plan import Visit, parse_plan
 from engines.task import Task
-from tests.engines.models.test_families import TOKENS, config_of, read_on
+from tests.support.families import TOKENS, config_of, read_on
 from tests.support.models import edit_json, oracle, oracle_logits, prepare_here, save_tiny_model
 
 _VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "position_embedding_size": 8}

@@ -67,7 +67,10 @@ def test_a_visit_scaled_to_nothing_changes_nothing(model):
 def test_the_bill_is_what_is_really_held(shards, kernels):
     session = load(Load(str(shards), context=300, layers="0,2,2"), kernels, Task())
     model = session.decoder.model
-    matrices = [weights.data for weights in model.weights.values() if hasattr(weights, "encoding")]
+    ranges = [
+        each for weights in model.weights.values() if hasattr(weights, "packed") for each in weights.packed.ranges
+    ]
+    matrices = [array for each in ranges for array in (each.data, each.factors) if array is not None]
     cache = model.backend.key_value_cache(CacheShape(2, 12, 300))
     cache.reserve(300)
     assert not any(".layers.1." in name for name in model.weights)

@@ -1,0 +1,81 @@
+"""A sequence of tokens on a transformers model, as the generation loop wants it."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers.cache_utils import DynamicLayer
+from transformers.generation.utils import ALL_CACHE_NAMES
+
+from engines.errors import LaminaError
+from engines.formats.codes import Floats
+from engines.protocol import Adapter
+from engines.runtime.placement import PASS_TOKENS
+from engines.task import Task
+
+
+class TransformersDecoder:
+    """Only a cache of plain keys and values is trusted to go back, or to take several tokens at once.
+
+    A model with any other state reads the whole text again for that.
+    """
+
+    needs_snapshots = False
+
+    def __init__(self, model: Any, context: int) -> None:
+        self.context = context
+        self.tokens: list[int] = []
+        self.vocabulary = int(model.config.get_text_config().vocab_size)
+        self._model, self._task = model, Task()
+        self._memory: dict[str, Any] = {}  # under the name that the model gives it
+        self._takes_keep = "logits_to_keep" in inspect.signature(model.forward).parameters
+        for stack in (module for module in model.modules() if isinstance(module, torch.nn.ModuleList)):
+            for layer in stack:
+                layer.register_forward_pre_hook(lambda *_: self._task.check())
+        self._run([0, 0], 1)
+        layers = [layer for cache in self._memory.values() for layer in getattr(cache, "layers", [None])]
+        self._is_plain = bool(layers) and all(type(layer) is DynamicLayer for layer in layers)
+        kept = (getattr(layer, name, None) for layer in layers for name in ("keys", "values"))
+        self.numbers_per_token = sum(each.numel() for each in kept if isinstance(each, torch.Tensor)) // 2
+        self.pass_tokens = PASS_TOKENS if self._is_plain else context
+        self._memory = {}
+
+    def adapt(self, adapters: Sequence[Adapter]) -> None:
+        if adapters:
+            raise LaminaError("Adapters do not work in compatibility mode. Merge the adapter into its model.")
+
+    def expect(self, length: int) -> None:
+        """A model whose positions depend on the length sees to that itself."""
+
+    def feed(self, tokens: Sequence[int], task: Task, keep: int = 1) -> Floats:
+        whole, self._task = [*self.tokens, *tokens], task
+        if len(tokens) > 1 and not self._is_plain:
+            self._memory = {}
+        try:
+            logits = self._run(tokens if self._memory else whole, keep)
+        except BaseException:
+            self.rewind(0)  # some layers have seen the tokens, and some have not
+            raise
+        self.tokens = whole
+        return logits
+
+    def rewind(self, length: int) -> None:
+        if length and length >= len(self.tokens):
+            return
+        if length and self._is_plain:
+            for cache in self._memory.values():
+                cache.crop(length - len(self.tokens))
+            del self.tokens[length:]
+        else:
+            self.tokens, self._memory = [], {}
+
+    def close(self) -> None:
+        """Nothing outlives the tensors."""
+
+    def _run(self, tokens: Sequence[int], keep: int) -> Floats:
+        options = {"logits_to_keep": keep} if self._takes_keep else {}
+        result = self._model(input_ids=torch.tensor([list(tokens)]), use_cache=True, **self._memory, **options)
+        self._memory = {name: result[name] for name in ALL_CACHE_NAMES if name in result}
+        logits: Floats = result.logits[0, -keep:].float().numpy()
+        return logits
