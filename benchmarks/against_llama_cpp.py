@@ -1,6 +1,6 @@
 """Alternates Lamina and llama.cpp on one model and prints the ratios. Linux only, for the peak memory.
 
-python -m benchmarks.against_llama_cpp MODEL --gguf FILE --llama-bench PROGRAM
+python -m benchmarks.against_llama_cpp MODEL --llama-bench PROGRAM [--gguf FILE]
 """
 
 import argparse
@@ -33,7 +33,19 @@ class Rates:
 
 def measure_peer(options: argparse.Namespace, threads: int) -> Rates:
     """The best of its runs with and without flash attention, chosen apart for prompt and reply."""
-    command = [options.llama_bench, "-m", options.gguf, "-t", threads, "-fa", "0,1", "-r", 1, "-o", "json"]
+    command = [
+        options.llama_bench,
+        "-m",
+        options.gguf or options.model,
+        "-t",
+        threads,
+        "-fa",
+        "0,1",
+        "-r",
+        1,
+        "-o",
+        "json",
+    ]
     command += ["-p", options.prompt_tokens, "-n", options.reply_tokens]
     runs = json.loads(subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout)
     return Rates(*(max(run["avg_ts"] for run in runs if run[work]) for work in ("n_prompt", "n_gen")))
@@ -65,12 +77,11 @@ def print_memory(loaded: Loaded, tokens: int, peak: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_model(parser)
-    parser.add_argument("--gguf", required=True, help="the same model, for llama.cpp")
+    parser.add_argument("--gguf", help="the same model, for llama.cpp; by default MODEL itself")
     parser.add_argument("--llama-bench", required=True, help="built for this processor")
     parser.add_argument("--prompt-tokens", type=int, default=PROMPT_TOKENS)
     parser.add_argument("--reply-tokens", type=int, default=REPLY_TOKENS)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.set_defaults(quality="small")
     options, home = parser.parse_args(), open_home()
 
     ours, theirs = [], []
@@ -85,7 +96,7 @@ def main() -> None:
             say(f"Lamina {ours[-1]}, llama.cpp {theirs[-1]}")
         assert engine.process_id
         peak = peak_memory(engine.process_id) + peak_memory(os.getpid())
-    print(f"{options.model} ({options.quality}) on {loaded.backend}, {loaded.threads} threads")
+    print(f"{options.model} on {loaded.backend}, {loaded.threads} threads")
     print_ratios(ours, theirs)
     print_memory(loaded, max(options.prompt_tokens, options.reply_tokens), peak)
 

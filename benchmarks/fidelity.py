@@ -25,16 +25,17 @@ _HALF_CHUNK = 256
 
 
 def score(home: Home, model: str, quality: str, text: str, chunks: int) -> tuple[NDArray[np.float32], int]:
-    """Log probabilities [scored tokens, vocabulary], and the bytes of the weights."""
+    """Log probabilities [scored tokens, vocabulary], and the bytes of the prepared files."""
     with foreground_task() as task:
-        session = load(Load(str(Installer(Library(home)).ready(model, task, quality))), home.kernels, task)
+        folder = Installer(Library(home)).ready(model, task, quality)
+        session = load(Load(str(folder)), home.kernels, task)
     tokens, scored = session.vocabulary.encode_text(text)[: chunks * 2 * _HALF_CHUNK], []
     for first, second in np.reshape(tokens, (chunks, 2, _HALF_CHUNK)).tolist():
         session.decoder.rewind(0)
         session.decoder.feed(first, Task())
         scored.append(log_probabilities(session.decoder.feed(second, Task(), keep=_HALF_CHUNK)[:-1]).astype(np.float32))
     session.close()
-    return np.concatenate(scored), session.summary.bill.weights
+    return np.concatenate(scored), sum(file.stat().st_size for file in folder.iterdir())
 
 
 def main() -> None:
@@ -45,12 +46,12 @@ def main() -> None:
     options, home = parser.parse_args(), open_home()
     text = options.text.read_text(encoding="utf-8")
     original, _ = score(home, options.model, "original", text, options.chunks)
-    print("Quality   Weights  KL divergence  Same likeliest token")
+    print("Quality     On disk  KL divergence  Same likeliest token")
     for quality in (name for name in QUALITIES if name != "original"):
         ours, size = score(home, options.model, quality, text, options.chunks)
         divergence = (np.exp(original) * (original - ours)).sum(axis=1).mean()
         agreement = (original.argmax(axis=1) == ours.argmax(axis=1)).mean()
-        print(f"{quality:8} {size / 1e6:5.0f} MB  {divergence:13.4f}  {agreement:20.1%}")
+        print(f"{quality:8} {size / 1e6:7.1f} MB  {divergence:13.4f}  {agreement:20.1%}")
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ _SENSITIVE = ("v_proj.weight", "down_proj.weight", "w2.weight")
 class Bits:
     layers: int
     sensitive: int  # the matrices of a layer where a further bit does the most good
-    head: int  # and the embedding, if it is the same matrix
-    tables: int  # whose rows are only looked up
+    head: int  # also for a tied embedding, and for a table of per-layer inputs
+    embedding: int
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Quality:
         def layout(tensor: Tensor) -> Layout:
             if not bits or not tensor.is_matrix or tensor.exact:
                 return found[tensor]
-            if tensor in tables and tensor != head:
-                return plain(integers(bits.tables), tensor.shape[1])
+            if tensor in tables and tensor != head:  # rows that are only looked up meet no inputs
+                return plain(integers(bits.embedding if tensor == tables[0] else bits.head), tensor.shape[1])
             width = bits.head if tensor == head else bits.sensitive if tensor.name.endswith(_SENSITIVE) else bits.layers
             [whole] = plain(integers(width), tensor.shape[1])
             return (replace(whole, rotation=min(whole.columns & -whole.columns, _LARGEST_ROTATION) * self.calibrated),)

@@ -24,10 +24,11 @@ class ModelsPage(Page):
         self._was_busy = False
         self._owned, self._offered = column(), column()
         self.adding = AddingView(self._models)
-        self.location = QLineEdit(placeholderText="Paste a model's name or link from Hugging Face")
+        self.location = QLineEdit(placeholderText="A name or link from Hugging Face")
         self.location.setAccessibleName("Model to add")
         self.location.returnPressed.connect(self._add_typed)
-        other = beside(self.location, button("Add", self._add_typed), button("Choose a folder…", self._add_folder))
+        choosers = button("Choose a file…", self._add_file), button("Choose a folder…", self._add_folder)
+        other = beside(self.location, button("Add", self._add_typed), *choosers)
         note = label(
             "Llama, Mistral, Qwen, Gemma and Phi models run at full speed, and most others more slowly. "
             "Lamina reads GGUF, safetensors, GPTQ, AWQ and EXL2 files.",
@@ -97,6 +98,11 @@ class ModelsPage(Page):
     def _add_typed(self) -> None:
         if self.location.text().strip():
             self._models.add(self.location.text())
+
+    def _add_file(self) -> None:
+        kinds = "Models (*.gguf *.safetensors *.bin *.pt);;All files (*)"
+        if file := QFileDialog.getOpenFileName(self, "Choose a model's file", filter=kinds)[0]:
+            self._models.add(file)
 
     def _add_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
