@@ -46,7 +46,7 @@ def _list(options: Namespace, home: Home) -> None:
     models = [(entry, library.disk_bytes(entry.name)) for entry in entries if entry.finished]
     if options.json:
         rows = [
-            {"name": entry.name, "quality": entry.quality, "disk_bytes": size, "source": entry.source.location}
+            {"name": entry.name, "quality": entry.quality, "disk_bytes": size, "source": str(entry.source)}
             for entry, size in models
         ]
         print(json.dumps(rows))
@@ -54,7 +54,7 @@ def _list(options: Namespace, home: Home) -> None:
         width = max(len("NAME"), *(len(entry.name) for entry, _ in models))
         write(f"{'NAME':{width}}  QUALITY   ON DISK  SOURCE\n")
         for entry, size in models:
-            write(f"{entry.name:{width}}  {entry.quality:8}  {readable_bytes(size):>7}  {entry.source.location}\n")
+            write(f"{entry.name:{width}}  {entry.quality:8}  {readable_bytes(size):>7}  {entry.source}\n")
     else:
         say("The library is empty. Try: lamina add HuggingFaceTB/SmolLM2-360M-Instruct")
     for entry in entries:

@@ -28,6 +28,9 @@ class Source:
     revision: str | None = None
     file: str | None = None  # the weights to take, if the source has several
 
+    def __str__(self) -> str:
+        return ("/" if self.on_hub else os.sep).join(filter(None, (self.location, self.file)))
+
     @property
     def default_name(self) -> str:
         name = model_name(self.file) if self.file and is_gguf(self.file) else Path(self.location).name

@@ -74,7 +74,7 @@ class ModelsPage(Page):
                 badges.append(label("Slower: compatibility mode", "warn"))
         good_for = [label(o.good_for, "muted") for o in self._models.offers if o.source.is_same_model(entry.source)]
         size = readable_bytes(self._models.library.disk_bytes(entry.name))
-        facts = label(f"{size} on disk  ·  Quality: {entry.quality}  ·  {entry.source.location}", "caption", wrap=True)
+        facts = label(f"{size} on disk  ·  Quality: {entry.quality}  ·  {entry.source}", "caption", wrap=True)
         if entry.finished:
             action = button("Chat", lambda: self._chat_with(entry), "primary")
         else:
