@@ -46,10 +46,10 @@ class Worker:
     def _carry_out(self, request: protocol.Request, task: Task) -> protocol.Outcome:
         match request:
             case protocol.Inspect():
-                from engines.compatibility.models import class_for
+                from engines.compatibility.models import require_runnable
                 from engines.formats.source import CONFIG_FILE, read_json
 
-                class_for(read_json(Path(request.folder, CONFIG_FILE)))
+                require_runnable(read_json(Path(request.folder, CONFIG_FILE)))
                 return protocol.Done()
             case protocol.Prepare():
                 task.report(protocol.Phase.PREPARING)

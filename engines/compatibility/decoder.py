@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 from transformers.generation.utils import ALL_CACHE_NAMES
 
 from engines.errors import LaminaError
@@ -29,17 +29,20 @@ class TransformersDecoder:
         self.vocabulary = int(model.config.get_text_config().vocab_size)
         self._model, self._task = model, Task()
         self._memory: dict[str, Any] = {}  # under the name that the model gives it
-        self._takes_keep = "logits_to_keep" in inspect.signature(model.forward).parameters
+        self._parameters = inspect.signature(model.forward).parameters
+        self._is_plain = False
         for stack in (module for module in model.modules() if isinstance(module, torch.nn.ModuleList)):
             for layer in stack:
                 layer.register_forward_pre_hook(lambda *_: self._task.check())
-        self._run([0, 0], 1)
-        layers = [layer for cache in self._memory.values() for layer in getattr(cache, "layers", [None])]
-        self._is_plain = bool(layers) and all(type(layer) is DynamicLayer for layer in layers)
+        self._run([0, 0], 0, 1)
+        caches = self._memory.values()
+        layers = [layer for cache in caches for layer in getattr(cache, "layers", ())]
+        kinds = {type(each) for each in (*caches, *layers)}
+        self._is_plain = bool(layers) and kinds <= {DynamicCache, DynamicLayer, DynamicSlidingWindowLayer}
         kept = (getattr(layer, name, None) for layer in layers for name in ("keys", "values"))
         self.numbers_per_token = sum(each.numel() for each in kept if isinstance(each, torch.Tensor)) // 2
         self.pass_tokens = PASS_TOKENS if self._is_plain else context
-        self._memory = {}
+        self.rewind(0)
 
     def adapt(self, adapters: Sequence[Adapter]) -> None:
         if adapters:
@@ -53,7 +56,7 @@ class TransformersDecoder:
         if len(tokens) > 1 and not self._is_plain:
             self._memory = {}
         try:
-            logits = self._run(tokens if self._memory else whole, keep)
+            logits = self._run(tokens, len(self.tokens), keep) if self._memory else self._run(whole, 0, keep)
         except BaseException:
             self.rewind(0)  # some layers have seen the tokens, and some have not
             raise
@@ -68,13 +71,15 @@ class TransformersDecoder:
                 cache.crop(length - len(self.tokens))
             del self.tokens[length:]
         else:
-            self.tokens, self._memory = [], {}
+            # Made without the config, a cache keeps the keys that slide out of a window, so it can go back.
+            self.tokens, self._memory = [], {name: DynamicCache() for name in self._memory if self._is_plain}
 
     def close(self) -> None:
         """Nothing outlives the tensors."""
 
-    def _run(self, tokens: Sequence[int], keep: int) -> Floats:
-        options = {"logits_to_keep": keep} if self._takes_keep else {}
+    def _run(self, tokens: Sequence[int], position: int, keep: int) -> Floats:
+        offered = {"logits_to_keep": keep, "position_ids": torch.arange(position, position + len(tokens))[None]}
+        options = {name: value for name, value in offered.items() if name in self._parameters}
         result = self._model(input_ids=torch.tensor([list(tokens)]), use_cache=True, **self._memory, **options)
         self._memory = {name: result[name] for name in ALL_CACHE_NAMES if name in result}
         logits: Floats = result.logits[0, -keep:].float().numpy()

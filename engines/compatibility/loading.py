@@ -22,7 +22,7 @@ def load_compatible(request: Load, facts: Compatibility) -> tuple[TransformersDe
     placement = place_compatible(facts, hardware, request.context)
     require_fit(placement, hardware)
     torch.set_num_threads(threads := request.threads or hardware.cores)
-    dtype = torch.float32 if placement.bill.weights == 4 * facts["weights"] else torch.bfloat16
-    decoder = TransformersDecoder(open_model(Path(request.folder), dtype), placement.context)
+    model = open_model(Path(request.folder), placement.bill.weights // facts["weights"])
+    decoder = TransformersDecoder(model, placement.context)
     plan = list(range(facts["layers"]))
     return decoder, Loaded(BACKEND, threads, placement.context, decoder.vocabulary, plan, placement.bill)

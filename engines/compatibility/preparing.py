@@ -4,13 +4,15 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
 
 from engines.compatibility.decoder import TransformersDecoder
-from engines.compatibility.models import class_for, open_model
+from engines.compatibility.models import open_model, require_runnable
+from engines.errors import Cancelled, LaminaError
 from engines.formats.index import Compatibility
 from engines.formats.readers.pickles import load_pickled
 from engines.formats.source import CONFIG_FILE, FRESH_COPY, read_json
@@ -24,12 +26,12 @@ from engines.task import Task
 _COPY_BYTES = 16 << 20
 _UNSTATED_CONTEXT = 4096  # of models without positions, whose configs name no limit
 _TRIAL_TOKENS = [5, 3, 8, 4, 9, 7]
-_TOLERANCE = 0.2  # of the logits' spread. 16-bit rounding stays well below it, and a lost position well above.
+_TOLERANCES = {torch.float32: 0.002, torch.bfloat16: 0.2}  # of the logits' spread; rounding stays well below
 
 
 def copy_model(folder: Path, weight_files: Sequence[str], target: Path, task: Task) -> Compatibility:
     fields = read_json(folder / CONFIG_FILE)
-    class_for(fields)
+    require_runnable(fields)
     places, weights = dict[str, str](), 0
     for name in _copy_weights([folder / name for name in weight_files], target, task):
         tensors = list_tensors(target / name, FRESH_COPY)
@@ -39,11 +41,10 @@ def copy_model(folder: Path, weight_files: Sequence[str], target: Path, task: Ta
     index = {"metadata": {}, "weight_map": places}
     (target / "model.safetensors.index.json").write_text(json.dumps(index), encoding="utf-8")
 
-    hardware = measure_hardware()
-    require_fit(
-        place_compatible(Compatibility(weights=weights, cache_numbers=0, context=1, layers=0), hardware), hardware
-    )
-    model = open_model(target, "auto")
+    hardware, weights = measure_hardware(), max(weights, 1)
+    placement = place_compatible(Compatibility(weights=weights, cache_numbers=0, context=1, layers=0), hardware)
+    require_fit(placement, hardware)
+    model = open_model(target, placement.bill.weights // weights)
     text = model.config.get_text_config()
     stated = (getattr(text, name, None) for name in ("max_position_embeddings", "max_seq_len"))
     context = Config({"context": next(filter(None, stated), _UNSTATED_CONTEXT)}).count("context", most=1 << 30)
@@ -69,17 +70,20 @@ def _copy_weights(files: Sequence[Path], target: Path, task: Task) -> list[str]:
     return names
 
 
-def _tried_out(model: torch.nn.Module, context: int, task: Task) -> TransformersDecoder:
+def _tried_out(model: Any, context: int, task: Task) -> TransformersDecoder:
     """A few families need more than tokens and a cache to go on, and would answer wrongly without a sign."""
     name = type(model).__name__
     try:
         decoder = TransformersDecoder(model, context)
-        whole = decoder.feed(_TRIAL_TOKENS, Task(), keep=len(_TRIAL_TOKENS))
+        whole = decoder.feed(_TRIAL_TOKENS, task, keep=len(_TRIAL_TOKENS))
         decoder.rewind(0)
-        singly = np.vstack([decoder.feed([token], Task()) for token in _TRIAL_TOKENS])
+        singly = np.vstack([decoder.feed([token], task) for token in _TRIAL_TOKENS])
+    except (Cancelled, MemoryError):
+        raise
     except Exception as error:
-        raise Unsupported(f"its architecture {name!r} does not run on text alone") from error
-    task.check()
-    if not (whole - singly).std() <= _TOLERANCE * whole.std():
-        raise Unsupported(f"its architecture {name!r} does not write one word after another")
+        raise Unsupported(f"a trial of its architecture {name!r} failed in transformers") from error
+    if np.isnan(whole).any():
+        raise LaminaError(f"The model's weights are damaged: they give invalid numbers. {FRESH_COPY}")
+    if not (whole - singly).std() <= _TOLERANCES[model.dtype] * whole.std():
+        raise Unsupported(f"its architecture {name!r} gives other results when it writes one word after another")
     return decoder

@@ -18,6 +18,7 @@ from engines.models.registry import has_recipe
 
 # Some models end a turn with one of these and yet leave it out of their end tokens.
 TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<turn|>")
+_CHANNELS = "<|channel|>"  # where a turn has several channels, as in gpt-oss, <|end|> closes only one of them
 
 
 @contextmanager
@@ -65,7 +66,8 @@ def resolve(folder: Path, target: Path) -> Description:
     added = tokenizer.get_added_vocab()
     declared = [files[source.CONFIG_FILE], files.get("generation_config.json", {})]
     ends = [*(fields.get("eos_token_id") for fields in declared), tokenizer.eos_token_id]
-    ends += [added[token] for token in TURN_ENDS if token in added and token in (template or "")]
+    if _CHANNELS not in added:
+        ends += [added[token] for token in TURN_ENDS if token in added and token in (template or "")]
     flat = [token for end in ends for token in (end if isinstance(end, list) else [end])]
     return Description(
         config=stored_fields(config),

@@ -30,7 +30,6 @@ class Packer:
     reader: Reader
     layouts: Mapping[str, Layout]
     pool: Executor
-    threads: int
     advance: Callable[[int], None]  # told the number of weights that were just packed
     _packed: dict[str, PackedMatrix] = field(default_factory=dict)
 

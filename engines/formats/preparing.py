@@ -74,17 +74,21 @@ def _write_shards(request: Prepare, draft: Path, task: Task) -> None:
 
     entries: dict[str, dict[str, Any]] = {}
     files, sections = {TOKENIZER_FILE: _sealed(draft / TOKENIZER_FILE)}, architecture.sections()
-    with ThreadPoolExecutor(threads := min(measure_hardware().cores, _MOST_THREADS)) as pool:
-        packer, order = Packer(reader, layouts, pool, threads, advance), iter(sections)
-        if quality.calibrated:
-            tokens = sample_tokens(read_vocabulary(draft, description), architecture)
-            order = calibrate(architecture, description, tokens, packer, task)
-        for section in order:
-            for number, tensors in enumerate(_split(sections[section], layouts)):
+    with ThreadPoolExecutor(min(measure_hardware().cores, _MOST_THREADS)) as pool:
+        packer = Packer(reader, layouts, pool, advance)
+
+        def write(section: str) -> None:
+            for number, tensors in enumerate(_split(sections.pop(section), layouts)):
                 shard = f"{section}.{number}.safetensors"
                 write_shard(draft / shard, {tensor.name: packer.take(tensor) for tensor in tensors})
                 files[shard] = _sealed(draft / shard)
-                entries |= {tensor.name: entry_for(tensor, layouts[tensor.name], shard) for tensor in tensors}
+                entries.update({tensor.name: entry_for(tensor, layouts[tensor.name], shard) for tensor in tensors})
+
+        if quality.calibrated and (tokens := sample_tokens(read_vocabulary(draft, description), architecture)):
+            for section in calibrate(architecture, description, tokens, packer, task):
+                write(section)
+        for section in list(sections):
+            write(section)
     Index(request.fingerprint, quality.name, description, entries, files).write(draft)
 
 

@@ -97,6 +97,10 @@ def _unchosen(present: Collection[str], fetch: Callable[[str], Path]) -> list[st
             raise _several(candidates)
         names = [name for name in candidates if stem in (None, _NUMBERING.sub("", name))]
         return _all_parts(names[0], present) if _PART.fullmatch(names[0]) else names
+    if "adapter_config.json" in present:
+        raise LaminaError(
+            "This is an adapter, not a model. Add the model that it was made for, and run that with --lora."
+        )
     raise NoWeights
 
 

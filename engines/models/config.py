@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from engines.errors import LaminaError
 from engines.formats.source import FRESH_COPY
 
-_MOST_LAYERS = 1000
+MOST_LAYERS = 1000
 MOST_EXPERTS = 50_000  # over all layers
 _LARGEST_SIZE = 1 << 24
 
@@ -34,7 +34,7 @@ class Config:
 
     @property
     def layer_count(self) -> int:
-        return self.count("num_hidden_layers", most=_MOST_LAYERS)
+        return self.count("num_hidden_layers", most=MOST_LAYERS)
 
     def changed(self, **fields: Any) -> "Config":
         return Config({**self.fields, **fields})

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from app.core.hub import Hub
 from app.core.installer import Installer
@@ -21,7 +21,7 @@ from engines.runtime.placement import place_compatible
 from engines.task import Task
 from tests.support.commands import lamina
 from tests.support.hub_server import HubServer
-from tests.support.models import edit_json, oracle, oracle_logits, prepare_here, save_tiny_model
+from tests.support.models import edit_json, edit_weights, oracle, oracle_logits, prepare_here, save_tiny_model
 
 TOKENS = np.random.default_rng(0).integers(3, 300, 320).tolist()
 FAMILIES = {
@@ -31,6 +31,7 @@ FAMILIES = {
     "cohere2": {"sliding_window": 37},
     "lfm2": {"layer_types": ["conv", "full_attention", "conv"]},
     "mamba": {"state_size": 4},
+    "bamba": {"attn_layer_indices": [1], "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 32},
 }
 
 
@@ -51,7 +52,7 @@ def test_replies_are_those_of_transformers(family, tmp_path, kernels):
         expected = torch.from_numpy(oracle_logits(model, prompt + answer.token_ids)[-5:-1]).log_softmax(1)
         assert answer.token_ids == expected.argmax(1).tolist()
         assert [best.logprob for [best] in answer.top_logprobs] == pytest.approx(expected.amax(1).tolist(), abs=1e-3)
-    assert answer.reused_tokens == (290 if family in ("olmo2", "gpt2", "llama") else 0)
+    assert answer.reused_tokens == (290 if family in ("olmo2", "gpt2", "llama", "cohere2") else 0)
 
 
 @pytest.fixture
@@ -86,9 +87,13 @@ def test_a_pytorch_file_gives_the_same_model(olmo, tmp_path, kernels):
     assert reply(load(Load(str(prepare_here(olmo, tmp_path / "b"))), kernels, Task()), [5]).top_logprobs == expected
 
 
-def without_a_weight(folder):
-    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
-    save_file({name: t for name, t in tensors.items() if "1.mlp.up" not in name}, folder / "model.safetensors")
+def test_layers_that_predict_further_tokens_are_left_out(olmo, tmp_path):
+    edit_json(olmo / "config.json", num_hidden_layers=2, num_nextn_predict_layers=1)
+    assert read_index(prepare_here(olmo, tmp_path / "shards")).compatibility["layers"] == 2
+
+
+def weights(change):
+    return lambda folder: edit_weights(folder, change)
 
 
 def config(**changes):
@@ -96,15 +101,16 @@ def config(**changes):
 
 
 FAULTS = {
-    "up_proj.weight is missing": without_a_weight,
+    "up_proj.weight is missing": weights(lambda tensors: tensors.pop("model.layers.1.mlp.up_proj.weight")),
+    "invalid numbers": weights(lambda tensors: tensors["model.norm.weight"].fill_(torch.nan)),
     "do not match its config": config(intermediate_size=99),
     "more layers or parts": config(num_hidden_layers=2),
     "cut short": lambda folder: (folder / "model.safetensors").write_bytes(b"\x10"),
     "architecture is 'novel'": config(model_type="novel", auto_map={"AutoModelForCausalLM": "custom.Model"}),
     "architecture is 'Olmo2ForSequenceClassification'": config(architectures=["Olmo2ForSequenceClassification"]),
     "architecture is 't5'": config(model_type="t5"),
-    "config not valid": config(hidden_act="unheard of"),
-    "only unquantised": config(quantization_config={"quant_method": "gptq", "bits": 4}),
+    "config is not valid": config(hidden_act="unheard of"),
+    "needs unquantised": config(quantization_config={"quant_method": "gptq", "bits": 4}),
 }
 
 

@@ -49,22 +49,26 @@ class _Calibrating(TorchOperations):
     def recall(self, queries: torch.Tensor, skipped: int, scoring: Scoring, cache: KeyValueCache) -> torch.Tensor:
         """In pieces, which keeps the scores small."""
         recall, starts = super().recall, range(0, len(queries), BLOCK_TOKENS)
-        return torch.cat([recall(queries[at : at + BLOCK_TOKENS], skipped + at, scoring, cache) for at in starts])
+        pieces = self.packer.pool.map(
+            lambda at: recall(queries[at:][:BLOCK_TOKENS], skipped + at, scoring, cache), starts
+        )
+        return torch.cat(list(pieces))
 
 
 def sample_tokens(vocabulary: Vocabulary, architecture: Architecture) -> list[int]:
     text = (files("resources") / "calibration.txt").read_text(encoding="utf-8")
     tokens = vocabulary.encode_text(text)
     with suppress(LaminaError):  # a model with no usable chat template
-        tokens = vocabulary.encode_chat([Message("user", text)])
+        tokens = max(tokens, vocabulary.encode_chat([Message("user", text)]), key=len)
     return [token for token in tokens if token < architecture.vocabulary][: min(_MOST_TOKENS, architecture.context)]
 
 
 def calibrate(
     architecture: Architecture, description: Description, tokens: Sequence[int], packer: Packer, task: Task
 ) -> Iterator[str]:
-    """Yields the name of each section once the packer may finish it."""
-    backend, reader = TorchBackend(ENCODINGS["float32"], packer.threads), packer.reader
+    """Yields the name of each layer's section once the packer may finish it. At the end it may finish the others."""
+    # The pool does the heavy work. Threads of torch's own would wait for each other whenever a core is busy.
+    backend, reader = TorchBackend(ENCODINGS["float32"], threads=1), packer.reader
     weights: dict[str, Any] = {
         tensor.name: tensor if tensor.is_matrix else backend.vector(reader.vector(tensor))
         for tensor in architecture.tensors()
@@ -83,4 +87,3 @@ def calibrate(
         walk.visit(index, state, 1.0, range(len(tokens)))
         yield layer_section(index)
     walk.logits()
-    yield from (name for name in architecture.sections() if not name.startswith("layer"))

@@ -4,20 +4,13 @@ import tracemalloc
 import pytest
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from engines.errors import Cancelled, LaminaError
 from engines.formats import preparing
 from engines.formats.index import read_index
 from engines.task import Task
-from tests.support.models import CHAT_TEMPLATE, edit_json, prepare_here, save_tiny_model
-
-
-def edit_weights(source, change):
-    tensors = load_file(source / "model.safetensors")
-    tensors = {name: tensor.clone() for name, tensor in tensors.items()}
-    change(tensors)
-    save_file(tensors, source / "model.safetensors")
+from tests.support.models import CHAT_TEMPLATE, edit_json, edit_weights, prepare_here, save_tiny_model
 
 
 def contents(folder):
@@ -85,6 +78,23 @@ def test_every_end_token_is_gathered(source, tmp_path):
     edit_json(source / "tokenizer_config.json", eos_token="<|endoftext|>")
     turn_end = 2  # named by the template alone
     assert read_index(prepare_here(source, tmp_path / "out")).description.end_tokens == [0, turn_end, 7, 8, 9]
+
+
+def test_a_token_that_only_closes_a_channel_does_not_end_the_reply(source, tmp_path):
+    (source / "chat_template.jinja").write_text(CHAT_TEMPLATE + "<|end|>")
+    ends = []
+    for tokens in (["<|end|>"], ["<|end|>", "<|channel|>"]):
+        edit_json(source / "tokenizer_config.json", extra_special_tokens=tokens)
+        ends.append(read_index(prepare_here(source, tmp_path / "out")).description.end_tokens)
+    assert ends == [[2, 300], [2]]
+
+
+@pytest.mark.parametrize("template", ["", '{{ "" }}', "{{ 1 / 0 }}"])
+def test_a_useless_template_does_not_spoil_the_calibration(source, tmp_path, template):
+    (source / "chat_template.jinja").unlink()
+    without = contents(prepare_here(source, tmp_path / "without", "small"))
+    (source / "chat_template.jinja").write_text(template)
+    assert contents(prepare_here(source, tmp_path / "with", "small")) == without
 
 
 def test_code_in_a_model_is_never_run(source, tmp_path):
