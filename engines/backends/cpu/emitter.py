@@ -120,11 +120,6 @@ class Value:
         builder = self.code.builder
         builder.store(value.raw, builder.bitcast(self.raw, value.kind.as_pointer()), align=1)
 
-    def prefetch(self) -> None:
-        """Into the second-level cache, which can await more lines at once than the first."""
-        read, second_level, data = (self.code.constant(I32, flag) for flag in (0, 2, 1))
-        self.code.call("llvm.prefetch.p0", ir.VoidType(), self, read, second_level, data)
-
 
 Operand = Value | int | float
 

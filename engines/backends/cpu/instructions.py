@@ -110,6 +110,13 @@ def has_matrix_unit() -> bool:
     return bool(ctypes.CDLL(None).syscall(*map(ctypes.c_long, (arch_prctl, request_permission, tile_data))) == 0)
 
 
+def prefetch(address: Value) -> None:
+    """Intel's second-level cache can await more lines at once than its first. AMD's cores do better with the first."""
+    is_amd = "sse4a" in _features()
+    read, locality, data = (address.code.constant(I32, flag) for flag in (0, 3 if is_amd else 2, 1))
+    address.code.call("llvm.prefetch.p0", ir.VoidType(), address, read, locality, data)
+
+
 def _converts_float16() -> bool:
     """Elsewhere LLVM would call a helper library that a compiled kernel cannot reach."""
     return "f16c" in _features() or platform.machine().lower() in ("arm64", "aarch64")

@@ -4,7 +4,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from engines.backends.cpu.emitter import F32, I8, Value
-from engines.backends.cpu.instructions import InstructionSet, load_floats
+from engines.backends.cpu.instructions import InstructionSet, load_floats, prefetch
 from engines.formats.encodings import GROUP_COLUMNS, LINE_BYTES, STEP_COLUMNS, STEPS, Encoding, Offsets, SubScales
 
 CACHE_LINE_BYTES = 64
@@ -36,10 +36,12 @@ class Span:
 
     def prefetch(self, group: Value, step: int) -> None:
         """A step's share of the lines ahead. Asked for all at once, they would stall the arithmetic behind them."""
-        share = -(-self._encoding.span_bytes * GROUP_COLUMNS // self._encoding.span)
+        encoding = self._encoding
+        share = -(-encoding.span_bytes * GROUP_COLUMNS // encoding.span)
+        ahead = PREFETCH_BYTES + encoding.scales_at - encoding.group_bytes  # a span's end is read first
         for line in range(0, share, CACHE_LINE_BYTES):
             if line * STEPS // share == step and self._lane == 0:
-                (self._start + group * share + (PREFETCH_BYTES + line)).prefetch()
+                prefetch(self._start + group * share + (ahead + line))
 
     def _words(self, at: Value | int) -> Value:
         return (self._start + at + self._lane * STEP_COLUMNS).load(self._isa.words)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from engines.backends.cpu.emitter import F32, I32, I64, Emitter, Value, Variable
-from engines.backends.cpu.instructions import InstructionSet, Tile, load_floats
+from engines.backends.cpu.instructions import InstructionSet, Tile, load_floats, prefetch
 from engines.backends.cpu.spans import PREFETCH_BYTES, Span
 from engines.formats.encodings import BLOCK_ROWS, GROUP_COLUMNS, PANEL_ROWS, STEP_COLUMNS, Encoding
 
@@ -102,7 +102,7 @@ class Panel:
                 address = block + column * self.column_stride + lane * self.encoding.bits // 8
                 weights.append(load_floats(address, self.encoding.name, self.isa.lanes))
                 if lane == 0:
-                    (address + PREFETCH_BYTES).prefetch()
+                    prefetch(address + PREFETCH_BYTES)
             for (t, vector), total in totals.items():
                 total.set(weights[vector].multiply_add((inputs[t] + column * 4).load(F32), total.get()))
 
