@@ -73,6 +73,8 @@ class Panel:
     def emit(self, tokens: Value) -> None:
         done = self.code.constant(I64, 0)
         for tile in self.isa.integer_tiles if self.encoding.is_integer else self.isa.float_tiles:
+            if self.encoding.sub_scales and tile.tokens == 1:  # memory idles while a tile's sub-scales are expanded
+                tile = Tile(1, min(tile.vectors, 2 * BLOCK_ROWS // self.isa.lanes))
             end = done + (tokens - done) // tile.tokens * tile.tokens
             with (
                 self.code.loop(done, end, tile.tokens) as token,
