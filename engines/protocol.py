@@ -1,6 +1,6 @@
 """What clients and the engine say to each other: one JSON object a line. Standard library only.
 
-A request is answered by any number of Progress and Text events, and then by exactly one outcome.
+A request is answered by any number of updates, and then by exactly one outcome.
 """
 
 import json
@@ -22,6 +22,8 @@ class Phase(StrEnum):
     WAITING = "waiting"  # for another Lamina process that is working on the same model
     DOWNLOADING = "downloading"  # counts bytes
     CHECKING = "checking"  # counts bytes
+    IMPORTING = "importing"  # counts chats
+    EXPORTING = "exporting"  # counts chats
     PREPARING = "preparing"  # counts weights
     COMPILING = "compiling"  # counts kernels
     LOADING = "loading"  # counts bytes
@@ -104,6 +106,7 @@ class Generate:
     top_logprobs: int = 0
     ignore_end: bool = False  # write on past end tokens, so that a benchmark gets the length it asks for
     adapters: list[Adapter] = field(default_factory=list)
+    may_forget: bool = False  # a chat that outgrows the context loses its oldest turns, instead of being refused
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None and self.max_tokens < 1:
@@ -129,6 +132,13 @@ class Progress:
 @dataclass(frozen=True)
 class Text:
     text: str
+
+
+@dataclass(frozen=True)
+class Forgot:
+    """Apart from the instructions, the model reads the chat only from this message on."""
+
+    first_read: int
 
 
 @dataclass(frozen=True)
@@ -189,7 +199,7 @@ class Failed:
 
 
 Request = Inspect | Prepare | Load | Generate
-Update = Progress | Text
+Update = Progress | Text | Forgot
 Outcome = Done | Loaded | Reply | Stopped | Failed
 Packet = Request | Cancel | Update | Outcome
 

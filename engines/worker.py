@@ -72,7 +72,7 @@ class Worker:
                 if not self._session:
                     raise LaminaError("No model is loaded. Choose one first.")
                 decoder, vocabulary = self._session.decoder, self._session.vocabulary
-                return generate(decoder, vocabulary, request, task, lambda text: self._send(protocol.Text(text)))
+                return generate(decoder, vocabulary, request, task, lambda t: self._send(protocol.Text(t)), self._send)
 
 
 def _listen(

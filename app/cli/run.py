@@ -49,7 +49,7 @@ def _run(options: Namespace, home: Home) -> None:
     opening = [] if options.system is None else [Message("system", options.system)]
     with Engine(home) as engine:
         if prompt is None:
-            _chat(options, home, engine, request, opening)
+            _chat(options, home, engine, replace(request, may_forget=True), opening)
         else:
             whole = prompt if options.raw else [*opening, Message("user", prompt)]
             _answer(options, home, engine, replace(request, prompt=whole), [])
@@ -81,10 +81,14 @@ def _answer(options: Namespace, home: Home, engine: Engine, request: Generate, p
             line.clear()
             write(text)
 
+    def tell_forgotten(_first_read: int) -> None:
+        line.clear()
+        say("The chat has outgrown the model's context, so the model no longer reads its oldest turns.")
+
     try:
         with foreground_task(line) as task:
             load_model(options, home, engine, task)
-            reply = engine.generate(request, task, show)
+            reply = engine.generate(request, task, show, tell_forgotten)
     finally:
         if pieces and not options.json:
             write("\n")

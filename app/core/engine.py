@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 1.5  # an engine that has not stopped by then, because it is compiling for instance, is ended
 
+News = protocol.Text | protocol.Forgot
 Result = TypeVar("Result", protocol.Done, protocol.Loaded, protocol.Reply)
 
 
@@ -63,9 +64,19 @@ class Engine:
         return self._loaded[1]
 
     def generate(
-        self, request: protocol.Generate, task: Task, on_text: Callable[[str], None] = lambda text: None
+        self,
+        request: protocol.Generate,
+        task: Task,
+        on_text: Callable[[str], None] = lambda text: None,
+        on_forget: Callable[[int], None] = lambda first_read: None,
     ) -> protocol.Reply:
-        return self._ask(request, protocol.Reply, task, on_text)
+        def hear(news: News) -> None:
+            if isinstance(news, protocol.Text):
+                on_text(news.text)
+            else:
+                on_forget(news.first_read)
+
+        return self._ask(request, protocol.Reply, task, hear)
 
     def close(self) -> None:
         if self._process:
@@ -77,12 +88,12 @@ class Engine:
         request: protocol.Request,
         expected: type[Result],
         task: Task,
-        on_text: Callable[[str], None] = lambda text: None,
+        hear: Callable[[News], None] = lambda news: None,
     ) -> Result:
         task.check()
         self._process = self._process or _Process(self._home)
         try:
-            outcome = self._process.exchange(request, task, on_text)
+            outcome = self._process.exchange(request, task, hear)
         except BaseException:
             self.close()  # it is dead, or in the middle of an answer that nobody will read
             raise
@@ -106,7 +117,7 @@ class _Process:
         for stream, receive in ((self.popen.stdout, self._lines.put), (self.popen.stderr, _log_line)):
             threading.Thread(target=_forward, args=(stream, receive), daemon=True).start()
 
-    def exchange(self, request: protocol.Request, task: Task, on_text: Callable[[str], None]) -> protocol.Packet:
+    def exchange(self, request: protocol.Request, task: Task, hear: Callable[[News], None]) -> protocol.Packet:
         self._send(request)
         deadline = None
         while True:
@@ -120,8 +131,8 @@ class _Process:
             if line is not None and not line.endswith(b"\n"):
                 raise LaminaError(_explain_exit(self.popen.wait()))
             match packet := protocol.decode(line) if line else None:
-                case protocol.Text():
-                    on_text(packet.text)
+                case protocol.Text() | protocol.Forgot():
+                    hear(packet)
                 case protocol.Progress():
                     task.on_progress(packet)
                 case _ if packet:

@@ -12,6 +12,8 @@ _ACTIVITIES = {
     Phase.WAITING: "Waiting for other work on this model",
     Phase.DOWNLOADING: "Downloading",
     Phase.CHECKING: "Checking the files",
+    Phase.IMPORTING: "Importing chats",
+    Phase.EXPORTING: "Exporting chats",
     Phase.PREPARING: "Preparing the model",
     Phase.COMPILING: "Tuning Lamina to this computer (only once)",
     Phase.LOADING: "Loading the model",

@@ -14,6 +14,7 @@ from app.state.chats import Chats
 from app.state.models import Models
 from app.state.preferences import Preferences
 from app.state.runner import Runner
+from app.state.transfers import Transfers
 from app.state.undo import Undo
 from engines.errors import LaminaError
 
@@ -36,10 +37,12 @@ class AppState(QObject):
         self.models = Models(library, installer, self.preferences, self.undo, self)
         self.runner = Runner(Engine(home), installer, self.models, self)
         self.chats = Chats(ChatStore(home.chats), self.runner, self.models, self.preferences, self.undo, self)
+        self.transfers = Transfers(home.chats, self.chats, self.undo, self)
 
     def close(self) -> None:
         """Every step runs even if one before it fails, as on a full disk."""
-        steps = [self.models.worker.stop_and_wait, self.runner.close, self.undo.settle, self.chats.close]
+        workers = [self.models.worker.stop_and_wait, self.transfers.worker.stop_and_wait, self.runner.close]
+        steps = [*workers, self.undo.settle, self.chats.close]
         with ExitStack() as stack:
             for step in reversed([*steps, self.preferences.save, self._only_window.release]):
                 stack.callback(step)

@@ -1,6 +1,7 @@
 """The conversations, the one that is open, and the reply that is being written."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -16,19 +17,20 @@ from engines.protocol import Generate, Message, Reply
 _SHOW_EVERY_MS = 40
 _DRAWING_SHARE = 0.1
 _RETRY_MS = 5000
-_SAVE_EVERY_SECONDS = 2.0  # the most of a reply that a power cut can cost
+_SAVE_EVERY_SECONDS = 0.5  # about the most of a reply that a crash can cost
 
 
 @dataclass
 class _Draft:
     chat: int
     model: str
-    replaces: Turn | None = None  # an earlier attempt, whose row it takes over
+    beside: Turn | None = None  # an earlier version of this reply
     text: str = ""
     turn: Turn | None = None  # its row, once it has any text
     saved_at: float = 0.0
     finished: bool = False
     fullness: float | None = None
+    first_read: int | None = None
 
 
 class Chats(QObject):
@@ -41,6 +43,7 @@ class Chats(QObject):
     ) -> None:
         super().__init__(parent)
         self.chats: list[Chat] = store.chats()
+        self.search = ""  # `chats` lists only those that match it
         self.current: int | None = None  # None is a new chat, which is stored with its first message
         self.turns: list[Turn] = []
         self.answering: int | None = None  # the chat that the runner's status and error are about
@@ -61,6 +64,18 @@ class Chats(QObject):
         return self._models.chosen is not None and not self._runner.worker.busy
 
     @property
+    def can_branch(self) -> bool:
+        """A reply is added to the branch that is shown, so that stays while the model works on this chat."""
+        return not (self._runner.worker.busy and self.answering == self.current)
+
+    @property
+    def first_read(self) -> int | None:
+        """The oldest turn that the model read for the last reply, if it left any out."""
+        if self._draft and self._draft.chat == self.current and self._draft.first_read:
+            return self._draft.first_read
+        return next((turn.first_read for turn in reversed(self.turns) if turn.role == "assistant"), None)
+
+    @property
     def fullness(self) -> float | None:
         """The share of the model's context that the open chat took up at its last reply."""
         return next((turn.fullness for turn in reversed(self.turns) if turn.fullness is not None), None)
@@ -71,6 +86,8 @@ class Chats(QObject):
     def open(self, chat: int | None) -> None:
         self._publish(save=True)
         self.current, self.turns = chat, [] if chat is None else self._store.turns(chat)
+        if (draft := self._draft) and draft.chat == chat and draft.beside and not draft.turn:
+            self.turns = self._before(draft.beside)
         self.opened.emit()
 
     def send(self, text: str) -> None:
@@ -80,39 +97,75 @@ class Chats(QObject):
             self.current = self._store.create(text)
         self._show(self._store.append(self.current, "user", text))
         self._preferences.change(unsent="")
-        self._list()
+        self.find("")
         self.answer()
 
     def answer(self) -> None:
-        """Reply to the last message. A reply to it that broke off is replaced, once the new one has begun."""
-        model, settings = self._models.chosen, self._preferences.values
-        if not (self.can_send and model and self.current is not None and self.turns):
+        """Reply to the last message, or write another version of the reply that it has."""
+        if not (self.can_send and self.current is not None and self.turns):
             return
-        *earlier, last = self.turns
-        replaces = last if last.role == "assistant" else None
-        turns = [turn for turn in earlier if turn.finished or turn.role == "assistant"]
-        if not replaces:
-            turns.append(last)
-            if not last.finished:  # too long once, but perhaps for another model
-                self._store.update(replace(last, finished=True))
-                self.open(self.current)
-        opening = [Message("system", settings.instructions)] if settings.instructions.strip() else []
-        messages = [*opening, *(Message(turn.role, turn.content) for turn in turns)]
-        self._draft, self.answering = _Draft(self.current, model.name, replaces), self.current
-        self._runner.generate(model.name, Generate(messages, settings.sampling), self._on_text)
+        if (last := self.turns[-1]).role == "assistant":
+            self.regenerate(last)
+            return
+        if not last.finished:  # too long once, but perhaps for another model
+            self._store.update(replace(last, finished=True))
+            self.open(self.current)
+        self._start(self.turns)
+
+    def regenerate(self, reply: Turn) -> None:
+        """The new version is stored once it has any text. Until then the branch is only shown without the old one."""
+        if self.can_send:
+            self.turns = self._before(reply)
+            self._start(self.turns, beside=reply)
+            self.opened.emit()
+
+    def resume(self) -> None:
+        """Have the model go on with the last reply."""
+        if self.can_send:
+            self._start(self.turns, resumed=self.turns[-1])
+
+    def edit(self, turn: Turn, text: str) -> None:
+        """The message and all that followed it stay, as another branch."""
+        if self.can_branch and self.current is not None:
+            self._store.append(self.current, turn.role, text, beside=turn)
+            self._runner.worker.clear_error()
+            self._list()
+            self.open(self.current)
+            if turn.role == "user":
+                self.answer()
+
+    def show_version(self, version: int) -> None:
+        if self.can_branch and self.current is not None:
+            self._store.show_branch(self.current, version)
+            self._runner.worker.clear_error()
+            self.open(self.current)
 
     def take_back(self) -> str:
         """Remove the last message, which has no reply, and return its text."""
-        turn = self.turns[-1]
-        self._preferences.change(unsent=turn.content)
-        self._store.delete_turn(turn.id)
-        if len(self.turns) == 1 and self.current is not None:
+        assert self.current is not None
+        text = self.turns[-1].content
+        self._preferences.change(unsent=text)
+        self._store.delete_last_turn(self.current)
+        if not self._store.turns(self.current):
             self._store.delete(self.current)
             self.current = None
         self._runner.worker.clear_error()
         self._list()
         self.open(self.current)
-        return turn.content
+        return text
+
+    def find(self, search: str) -> None:
+        self.search = search
+        self._list()
+
+    def rename(self, chat: int, title: str) -> None:
+        if title.strip():
+            self._store.rename(chat, title)
+        self._list()
+
+    def pin(self, chat: int, pinned: bool) -> None:
+        self._store.pin(chat, pinned)
+        self._list()
 
     def delete(self, chat: int) -> None:
         def restore() -> None:
@@ -135,13 +188,33 @@ class Chats(QObject):
         self._save_ended_replies()
         self._store.close()
 
+    def _before(self, turn: Turn) -> list[Turn]:
+        return self.turns[: [each.id for each in self.turns].index(turn.id)]
+
+    def _start(self, turns: Sequence[Turn], beside: Turn | None = None, resumed: Turn | None = None) -> None:
+        model, settings = self._models.chosen, self._preferences.values
+        assert model
+        assert self.current is not None
+        turns = [turn for turn in turns if turn.finished or turn.role == "assistant"]
+        opening = [Message("system", settings.instructions)] if settings.instructions.strip() else []
+        messages = [*opening, *(Message(turn.role, turn.content) for turn in turns)]
+        draft = _Draft(self.current, model.name, beside, resumed.content if resumed else "", resumed)
+        self._draft, self.answering = draft, self.current
+
+        def on_forget(first_read: int) -> None:
+            draft.first_read = turns[first_read - len(opening)].id
+
+        self._runner.generate(
+            model.name, Generate(messages, settings.sampling, may_forget=True), self._on_text, on_forget
+        )
+
     def _list(self) -> None:
-        self.chats = [chat for chat in self._store.chats() if chat.id != self._hidden]
+        self.chats = [chat for chat in self._store.chats(self.search) if chat.id != self._hidden]
         self.listed.emit()
 
     def _show(self, turn: Turn) -> None:
         if self.turns and self.turns[-1].id == turn.id:
-            self.turns.pop()
+            turn = replace(turn, versions=self.turns.pop().versions)
         self.turns.append(turn)
         self.turn_changed.emit(turn)
 
@@ -159,10 +232,9 @@ class Chats(QObject):
     def _write(self, draft: _Draft, save: bool) -> None:
         if not (draft.text or draft.finished):
             return
-        row = draft.turn or draft.replaces or self._store.append(draft.chat, "assistant", "", finished=False)
-        draft.turn = replace(
-            row, content=draft.text, model=draft.model, finished=draft.finished, fullness=draft.fullness
-        )
+        row = draft.turn or self._store.append(draft.chat, "assistant", draft.text, draft.model, False, draft.beside)
+        row = replace(row, content=draft.text, model=draft.model, finished=draft.finished)
+        draft.turn = replace(row, fullness=draft.fullness, first_read=draft.first_read)
         if draft.chat == self.current:
             started = time.monotonic()
             self._show(draft.turn)
@@ -180,12 +252,12 @@ class Chats(QObject):
             draft.finished = True
             if loaded := self._runner.loaded:
                 draft.fullness = (reply.prompt_tokens + len(reply.token_ids)) / loaded.context
-        elif isinstance(failure, TooLong):
+        elif isinstance(failure, TooLong) and not draft.beside:
             self._leave_out_last_message(draft.chat)
-        elif failure and draft.replaces and len(draft.replaces.content) > len(draft.text):
-            draft.text, draft.model = draft.replaces.content, draft.replaces.model or draft.model
         self._unsaved.append(draft)
         self._save_ended_replies()
+        if draft.beside and not draft.turn and draft.chat == self.current:
+            self.open(draft.chat)  # with the old version again
 
     def _leave_out_last_message(self, chat: int) -> None:
         """Or it would make every later message too long as well."""

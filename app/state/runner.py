@@ -32,7 +32,9 @@ class Runner(QObject):
         self._models = models
         models.changed.connect(self._drop_removed_model)
 
-    def generate(self, model: str, request: Generate, on_text: Callable[[str], None]) -> None:
+    def generate(
+        self, model: str, request: Generate, on_text: Callable[[str], None], on_forget: Callable[[int], None]
+    ) -> None:
         """Loads the model if need be. After a crash, that happens only when the user next asks."""
         layers = self.arrangements.get(model)
 
@@ -40,7 +42,10 @@ class Runner(QObject):
             folder = self._installer.ready(model, task)
             loaded = self._engine.load(Load(str(folder), layers=layers), task)
             self.worker.post(lambda: self._on_loaded(model, loaded))
-            return self._engine.generate(request, task, lambda text: self.worker.post(lambda: on_text(text)))
+            post = self.worker.post
+            return self._engine.generate(
+                request, task, lambda text: post(lambda: on_text(text)), lambda first: post(lambda: on_forget(first))
+            )
 
         self.worker.start(job)
 

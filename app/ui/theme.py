@@ -1,12 +1,13 @@
 """One look, built from a few named colours, in light and dark."""
 
 import json
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 from PySide6.QtCore import QByteArray, QObject, Qt
-from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPalette, QPixmap
+from PySide6.QtGui import QColor, QGuiApplication, QIcon, QImage, QPainter, QPalette, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
 
@@ -33,18 +34,23 @@ def colour(name: str) -> QColor:
 
 
 def picture(name: str, tint: str = "text", pixels: int = _ICON_PIXELS) -> QPixmap:
-    svg = (_RESOURCES / "icons" / f"{name}.svg").read_bytes().replace(b"currentColor", colour(tint).name().encode())
-    pixmap = QPixmap(pixels, pixels)
-    pixmap.fill(Qt.GlobalColor.transparent)
-    with QPainter(pixmap) as painter:
+    return QPixmap.fromImage(_drawn(name, colour(tint).name(), pixels))
+
+
+@cache
+def _drawn(name: str, colour_name: str, pixels: int) -> QImage:
+    svg = (_RESOURCES / "icons" / f"{name}.svg").read_bytes().replace(b"currentColor", colour_name.encode())
+    image = QImage(pixels, pixels, QImage.Format.Format_ARGB32_Premultiplied)
+    image.fill(Qt.GlobalColor.transparent)
+    with QPainter(image) as painter:
         QSvgRenderer(QByteArray(svg)).render(painter)
-    return pixmap
+    return image
 
 
 def icon(name: str, tint: str) -> QIcon:
     result = QIcon(picture(name, tint))
     result.addPixmap(picture(name, "accent"), QIcon.Mode.Normal, QIcon.State.On)
-    result.addPixmap(picture(name, "muted"), QIcon.Mode.Disabled)
+    result.addPixmap(picture(name, "line" if tint == "muted" else "muted"), QIcon.Mode.Disabled)
     return result
 
 

@@ -51,6 +51,7 @@ class Window(QMainWindow):
         self.welcome.has_own_model.connect(lambda: self.go_to("Models"))
         self.models.chat_wanted.connect(lambda: self.go_to("Chat"))
         state.models.changed.connect(self._show_page)
+        state.transfers.ended.connect(self.toast.tell)
         self.go_to("Chat")
 
     def go_to(self, name: str) -> None:
@@ -78,7 +79,7 @@ class Window(QMainWindow):
 
     def _show_page(self) -> None:
         page = self._pages[self._place_name]
-        is_new_user = not (self.state.models.ready or self.state.chats.chats)
+        is_new_user = not (self.state.models.ready or self.state.chats.chats or self.state.chats.search)
         page = self.welcome if page is self.chat and is_new_user else page
         if page is not self._stack.currentWidget():
             self._stack.setFocus()  # or Qt would hand it to the page's first control, and ring that

@@ -40,9 +40,11 @@ class Vocabulary:
         return ChatTemplate(self._description.chat_template, self._description.special_tokens)
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
+        """A chat that ends with a reply leaves that reply open."""
         plain = [Message(turn.role, self._control.sub(_broken, turn.content)) for turn in messages]
+        begun = plain.pop().content if len(plain) > 1 and plain[-1].role == "assistant" else ""
         # The template writes the start token itself, if the model wants one.
-        return self._encode(self._template.render(plain), add_start=False)
+        return self._encode(self._template.render(plain) + begun, add_start=False)
 
     def encode_text(self, text: str) -> list[int]:
         """Control tokens are recognised, so that a caller can write its own prompt format."""

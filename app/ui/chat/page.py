@@ -28,7 +28,7 @@ class ChatPage(QWidget):
     def __init__(self, state: AppState) -> None:
         super().__init__()
         self._state = state
-        self.list, self.transcript, self.composer = ChatList(state.chats), Transcript(state), Composer(state)
+        self.list, self.transcript, self.composer = ChatList(state), Transcript(state), Composer(state)
         self.drawer = SamplingDrawer(state.preferences)
         self._middle = QStackedWidget()
         self._middle.addWidget(self._greeting())
@@ -41,6 +41,7 @@ class ChatPage(QWidget):
         self.transcript.taken_back.connect(self.composer.put)
         self.list.new.clicked.connect(lambda: self.composer.setFocus())
         QShortcut(QKeySequence(QKeySequence.StandardKey.New), self, self.list.new.click)
+        QShortcut(QKeySequence(QKeySequence.StandardKey.Find), self, self.list.search.setFocus)
         QShortcut(QKeySequence(QKeySequence.StandardKey.Cancel), self, state.runner.worker.stop)
         for signal in (state.chats.opened, state.chats.listed, state.runner.worker.changed):
             signal.connect(self._refresh)
@@ -53,6 +54,10 @@ class ChatPage(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._make_room()
+
+    def _delete_open_chat(self) -> None:
+        if (chat := self._state.chats.current) is not None:
+            self._state.chats.delete(chat)
 
     def _make_room(self) -> None:
         self.list.setVisible(not self.settings_button.isChecked() or self.width() >= _WIDTH_FOR_BOTH_SIDES)
@@ -68,7 +73,7 @@ class ChatPage(QWidget):
         self._fullness = frame(row(self._meter_text, self.meter))
         self._fullness.setToolTip("How much of what the model can keep in mind this chat takes up (context)")
         self.delete = IconButton("trash", "Delete this chat")
-        self.delete.clicked.connect(self.list.delete_open_chat)
+        self.delete.clicked.connect(self._delete_open_chat)
         self.settings_button = IconButton("sliders", "Reply settings")
         self.settings_button.setCheckable(True)
         self.settings_button.toggled.connect(self.drawer.slide)

@@ -1,12 +1,13 @@
 """The open conversation. Older messages get their widgets only when the user scrolls up to them."""
 
+from itertools import takewhile
+
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
 
 from app.core.chats import Turn
 from app.state.app import AppState
-from app.ui.chat.turn_views import ReplyView, UserView
-from app.ui.widgets.basics import STRETCH, button, column, frame, replace_contents, row
+from app.ui.chat.turn_row import TurnRow
+from app.ui.widgets.basics import STRETCH, button, column, frame, row
 from app.ui.widgets.feedback import Notice, StatusView
 from app.ui.widgets.pages import Scroller, centred
 from engines.errors import TooLong
@@ -20,14 +21,14 @@ class Transcript(Scroller):
 
     def __init__(self, state: AppState) -> None:
         super().__init__()
-        self.views: list[UserView | ReplyView] = []
+        self.views: list[TurnRow] = []
         self._chats, self._worker = state.chats, state.runner.worker
         self._kept_from_end: int | None = 0  # pixels; 0 follows the reply, None leaves the view where it is
-        self._turns = column(gap=3)
+        self._turns = column(gap=1.5)
         self.status, self.notice = StatusView(), Notice()
         self.retry, self.edit = button("Try again", self._chats.answer), button("Edit message", self._take_back)
-        self.start_afresh = button("Start a new chat", lambda: self._chats.open(None))
-        self._remedies = frame(row(self.retry, self.edit, self.start_afresh, STRETCH))
+        self.resume = button("Continue", self._chats.resume)
+        self._remedies = frame(row(self.resume, self.retry, self.edit, STRETCH))
         after = column(self.status, self.notice, self._remedies)
         self.hold(centred(column(self._turns, after, STRETCH, gap=2), above=2, below=2))
         self.verticalScrollBar().rangeChanged.connect(self._on_grown)
@@ -38,19 +39,34 @@ class Transcript(Scroller):
         state.models.changed.connect(self._show_work)
         self._rebuild()
 
-    def _view(self, turn: Turn) -> UserView | ReplyView:
-        return UserView(turn) if turn.role == "user" else ReplyView(turn, self._chats.is_being_written(turn))
+    def _view(self, turn: Turn) -> TurnRow:
+        view = TurnRow(self._chats, turn)
+        view.refresh(self._chats.first_read)
+        return view
 
     def _rebuild(self) -> None:
-        self.views = [self._view(turn) for turn in self._chats.turns[-_PAGE_TURNS:]]
-        replace_contents(self._turns, list[QWidget](self.views))
-        self._follow()
+        """Messages before the place where two branches part keep their widgets, and so the view stays put."""
+        turns, kept = self._chats.turns, 0
+        first = next((at for at, turn in enumerate(turns) if self.views and turn.id == self.views[0].turn.id), None)
+        if first is not None:
+            pairs = zip(self.views, turns[first:], strict=False)
+            kept = len(list(takewhile(lambda p: (p[0].turn, p[0].turn.versions) == (p[1], p[1].versions), pairs)))
+        if first is None or len(turns) - first - kept > _PAGE_TURNS:
+            first, kept = max(0, len(turns) - _PAGE_TURNS), 0
+        for old in self.views[kept:]:
+            old.hide()
+            old.deleteLater()
+        self.views[kept:] = [self._view(turn) for turn in turns[first + kept :]]
+        for view in self.views[kept:]:
+            self._turns.addWidget(view)
+        if not kept or not self._chats.can_branch:
+            self._follow()
         self._show_work()
 
     def _on_turn(self, turn: Turn) -> None:
-        last = self.views[-1] if self.views else None
-        if isinstance(last, ReplyView) and last.turn.id == turn.id:
-            last.show_turn(turn, self._chats.is_being_written(turn))
+        if self.views and self.views[-1].turn.id == turn.id:
+            self.views[-1].show_turn(turn)
+            self.views[-1].refresh(self._chats.first_read)
             return
         self.views.append(self._view(turn))
         self._turns.addWidget(self.views[-1])
@@ -64,11 +80,15 @@ class Transcript(Scroller):
         self.notice.show_error(self._worker.error if here else "")
         last = turns[-1] if turns and chats.can_send else None
         too_long = here and isinstance(self._worker.failure, TooLong)
+        is_cut_off = last and last.role == "assistant" and (not last.finished or last.fills_context)
         offered = {
+            self.resume: is_cut_off and not too_long,
             self.retry: last and (last.role == "user" or not last.finished) and not too_long,
             self.edit: last and last.role == "user",
-            self.start_afresh: last and (last.fills_context or too_long) and len(turns) > 1,
         }
+        first_read = chats.first_read
+        for view in self.views:
+            view.refresh(first_read)
         for remedy, applies in offered.items():
             remedy.setVisible(bool(applies))
         self._remedies.setVisible(any(offered.values()))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.core.chats import ChatStore, Turn
+from app.core.chats import Chat, ChatStore, Turn
 from app.core.library import Library
 from app.core.settings import Settings, read_settings
 from engines.errors import LaminaError
@@ -29,26 +29,34 @@ def test_chats_are_there_after_a_restart(home):
 
 def test_a_deleted_chat_is_gone_from_the_file(home):
     with closing(ChatStore(home.chats)) as store:
+        store.append(store.create("other"), "user", "other words")
         chat = store.create("my secret")
-        store.append(chat, "user", "my secret")
+        store.update(replace(store.append(chat, "user", "my secret"), content="secret too"))
         store.delete(chat)
-        assert not any(b"my secret" in path.read_bytes() for path in home.root.glob("chats*"))
+        assert not any(b"ecret" in path.read_bytes() for path in home.root.glob("chats*"))
 
 
 def test_chats_of_version_1(home):
     with closing(sqlite3.connect(home.chats)) as database:
         database.executescript("""
-            CREATE TABLE chats (id INTEGER PRIMARY KEY AUTOINCREMENT, title TEXT NOT NULL, updated REAL NOT NULL);
+            CREATE TABLE chats (id INTEGER PRIMARY KEY AUTOINCREMENT, title TEXT NOT NULL, updated REAL NOT NULL,
+                pinned INTEGER NOT NULL DEFAULT 0, leaf INTEGER);
             CREATE TABLE turns (id INTEGER PRIMARY KEY AUTOINCREMENT, chat INTEGER NOT NULL REFERENCES chats ON DELETE
-                CASCADE, role TEXT NOT NULL, content TEXT NOT NULL, model TEXT, finished INTEGER NOT NULL,
-                fullness REAL, created REAL NOT NULL);
-            INSERT INTO chats VALUES (4, 'Hi', 1.0);
-            INSERT INTO turns VALUES (1, 4, 'user', 'Hi', NULL, 1, NULL, 1.0),
-                (2, 4, 'assistant', 'He', 'm', 0, 0.5, 2.0);
+                CASCADE, parent INTEGER, role TEXT NOT NULL, model TEXT, finished INTEGER NOT NULL, fullness REAL,
+                first_read INTEGER, created REAL NOT NULL, content TEXT NOT NULL);
+            CREATE INDEX chat_by_turn ON turns (id, chat);
+            CREATE VIRTUAL TABLE words USING fts5 (content, content = turns, content_rowid = id,
+                tokenize = 'unicode61 remove_diacritics 2');
+            INSERT INTO chats VALUES (4, 'Hi', 1.0, 1, 2);
+            INSERT INTO turns VALUES (1, 4, NULL, 'user', NULL, 1, NULL, NULL, 1.0, 'Hi'),
+                (2, 4, 1, 'assistant', 'm', 0, 0.5, 1, 2.0, 'He'), (3, 4, 1, 'assistant', 'm', 1, 0.5, NULL, 3.0, 'Yo');
+            INSERT INTO words (words) VALUES ('rebuild');
             PRAGMA user_version = 1;
         """)
     with closing(ChatStore(home.chats)) as store:
-        assert store.turns(store.chats()[0].id) == [Turn(1, "user", "Hi"), Turn(2, "assistant", "He", "m", False, 0.5)]
+        assert store.chats("yo") == [Chat(4, "Hi", True)]
+        assert store.turns(4) == [Turn(1, "user", "Hi"), Turn(2, "assistant", "He", "m", False, 0.5, 1)]
+        assert store.turns(4)[1].versions == (2, 3)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

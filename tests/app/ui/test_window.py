@@ -75,8 +75,9 @@ def test_a_killed_engine_is_explained_and_waits_to_be_asked_again(app, stocked_h
     assert "engine was stopped" in app.chat.transcript.notice.message.text()
     assert (len(stored(stocked_home)[0][1][1]) > 5, app.state.runner.memory_in_use()) == (True, 0)
     app.click("Try again")
-    app.wait(lambda: app.state.runner.worker.status is None)
-    assert (app.state.runner.worker.busy, app.chat.transcript.notice.isVisible(), len(app.shown())) == (True, False, 2)
+    app.wait(lambda: len(app.shown()) == 2)
+    assert (app.state.runner.worker.busy, app.chat.transcript.notice.isVisible()) == (True, False)
+    assert len(app.state.chats.turns[1].versions) == 2
 
 
 def test_a_message_that_is_too_long_can_be_edited(app):
@@ -97,32 +98,9 @@ def test_a_message_that_is_too_long_does_not_block_the_next(app):
     assert len(app.shown()) == 3
 
 
-def test_a_full_chat_says_so_after_a_restart(app, launch, stocked_home):
-    app.state.runner.arrangements.clear()
-    app.chat.composer.put("z" * 4060)
-    app.click("Send")
-    app.wait_until_idle()
-    app = launch(stocked_home)
-    assert (app.state.chats.fullness, bool(app.buttons("Start a new chat")), app.buttons("Try again")) == (1, True, [])
-
-
-def test_a_retry_that_fails_gives_the_earlier_reply_back(app, stocked_home):
-    start_reply(app)
-    app.wait(lambda: len(app.state.chats.turns[1].content) > 1500)
-    app.click("Stop")
-    app.wait_until_idle()
-    before, engine = stored(stocked_home), app.state.runner._engine.process_id
-    app.state.chats.turn_changed.connect(
-        lambda turn: os.kill(engine, signal.SIGKILL), Qt.ConnectionType.SingleShotConnection
-    )
-    app.click("Try again")
-    app.wait_until_idle()
-    assert (stored(stocked_home), app.chat.transcript.notice.isVisible()) == (before, True)
-
-
 def test_a_reply_that_could_not_be_saved_is_saved_later(app, launch, stocked_home, qtbot):
     start_reply(app)
-    database = app.state.chats._store._database
+    database = app.state.chats._store.database._connection
     database.execute("PRAGMA query_only = ON")
     with qtbot.captureExceptions() as failures:
         app.wait(lambda: len(app.state.chats.turns[1].content) > 200)
