@@ -8,7 +8,8 @@ from app.core.chat_database import ChatDatabase
 from engines.protocol import Phase
 from engines.task import Task
 
-_CHATS_AT_ONCE = 20  # the window cannot save a message while a transaction lasts
+_CHATS_AT_ONCE = 20  # the window cannot save a message while a transaction lasts,
+_PAUSE_SECONDS = 0.01  # and SQLite keeps no queue, so it needs a gap between two
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def add_chats(chats: ChatDatabase, new: Sequence[ArchivedChat], task: Task) -> i
                 if not any(_holds(database, chat, each) for chat in alike):
                     _insert(database, each)
                     added += 1
+        task.sleep(_PAUSE_SECONDS)
     return added
 
 

@@ -57,6 +57,11 @@ class ChatStore:
                 found = [row for row in found if row[0] in inside or folded in row[1].casefold()]
         return [Chat(chat, title, bool(pinned)) for chat, title, pinned in found]
 
+    def last_used(self) -> int | None:
+        with self._transaction() as database:
+            found = database.execute("SELECT id FROM chats ORDER BY updated DESC, id DESC LIMIT 1").fetchall()
+        return int(found[0][0]) if found else None
+
     def turns(self, chat: int) -> list[Turn]:
         """Of the branch that is shown."""
         query = "SELECT id, parent, role, content, model, finished, fullness, first_read FROM turns WHERE chat = ?"

@@ -57,7 +57,7 @@ class Chats(QObject):
         self._throttle = QTimer(self, singleShot=True, interval=_SHOW_EVERY_MS)
         self._throttle.timeout.connect(self._publish)
         runner.worker.ended.connect(self._on_ended)
-        self.open(self.chats[0].id if self.chats else None)
+        self.open(store.last_used())
 
     @property
     def can_send(self) -> bool:

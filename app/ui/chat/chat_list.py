@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtCore import QPoint, QSize, Qt, QTimer
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractItemView, QFileDialog, QFrame, QLineEdit, QListWidget, QListWidgetItem, QMenu
 
@@ -56,6 +56,7 @@ class ChatList(QFrame):
     def _items(self) -> QListWidget:
         items = QListWidget()
         items.setUniformItemSizes(True)
+        items.setIconSize(QSize(2 * GRID, 2 * GRID))
         items.setAccessibleName("Chats")
         items.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         items.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)

@@ -118,7 +118,8 @@ def test_search_pin_and_rename(app, launch, stocked_home, qtbot):
     app.wait(lambda: titles(app) == ["<b>Pets"], 5000)
     qtbot.keyClicks(app.chat.list.search, "zz")
     app.wait(lambda: titles(app) == [], 5000)
-    assert titles(launch(stocked_home)) == ["<b>Pets", "one"]
+    app = launch(stocked_home)
+    assert (titles(app), app.shown()[0]) == (["<b>Pets", "one"], "one")
 
 
 def test_export_and_import(app, tmp_path, monkeypatch):
