@@ -5,7 +5,8 @@ interleaved so that one vector lane belongs to one row and a product needs no ho
 more groups of 32 columns.
 
 Floats:    a span is one group, [32 columns, 16 rows].
-Integers:  a span is its groups' codes, then 16 float16 scales, then 16 offsets and the sub-scales if it has them.
+Integers:  a span is its groups' codes, then 16 float16 scales, then any 16 offsets. With sub-scales it is
+           scales, offsets, sub-scales and only then codes, since a processor prefetches best what is read in order.
            A group's columns form 8 steps of 4, in one or more bit planes, lowest bits first. A plane is lines of
            [16 rows, 4 columns] bytes, and each byte holds the fields of 8 / width consecutive steps.
            Sub-scales, followed by sub-minimums, are one little-endian bit string a row, in lines of [16 rows] words.
@@ -87,9 +88,17 @@ class Encoding:
         return self.bits * LINE_BYTES
 
     @property
-    def scales_at(self) -> int:
-        """Bytes into a span, as are the next two."""
+    def code_bytes(self) -> int:
         return self.span // GROUP_COLUMNS * self.group_bytes
+
+    @property
+    def codes_at(self) -> int:
+        """Bytes into a span, as are the next three."""
+        return self.span_bytes - self.code_bytes if self.sub_scales else 0
+
+    @property
+    def scales_at(self) -> int:
+        return 0 if self.sub_scales else self.code_bytes
 
     @property
     def offsets_at(self) -> int:
@@ -106,8 +115,10 @@ class Encoding:
 
     @property
     def span_bytes(self) -> int:
-        bits = self.sub_scale_count * self.sub_scales.bits if self.sub_scales else 0
-        return self.sub_scales_at + round_up(bits, 32) // 32 * LINE_BYTES
+        if not self.sub_scales:
+            return self.sub_scales_at
+        lines = round_up(self.sub_scale_count * self.sub_scales.bits, 32) // 32
+        return self.sub_scales_at + lines * LINE_BYTES + self.code_bytes
 
     def fields(self, step: int) -> Iterator[Field]:
         """Where the codes of a step lie. A plane of width w takes w lines, so it starts at line `place`."""

@@ -48,7 +48,8 @@ class PackedRange:
             return np.ascontiguousarray(lines.reshape(*lines.shape[:2], -1, BLOCK_ROWS)[block, :, :, lane])
 
         # A word holds one row's 4 bytes of a line, so all 4 columns of a step are extracted at once.
-        lines = section(0, encoding.scales_at, np.uint32).reshape(len(block), -1, encoding.bits)
+        lines = section(encoding.codes_at, encoding.codes_at + encoding.code_bytes, np.uint32)
+        lines = lines.reshape(len(block), -1, encoding.bits)
         words = np.zeros((*lines.shape[:2], STEPS), np.uint32)
         for line, shift, mask, place in _planes(encoding):
             words |= (lines.take(line, axis=-1) >> shift & mask) << place
@@ -57,7 +58,7 @@ class PackedRange:
         if encoding.offsets:
             offsets = section(encoding.offsets_at, encoding.sub_scales_at, _OFFSET_TYPES[encoding.offsets])[..., 0]
         if encoding.sub_scales:
-            strings = section(encoding.sub_scales_at, encoding.span_bytes, np.uint32)
+            strings = section(encoding.sub_scales_at, encoding.codes_at, np.uint32)
             sub_scales = split_bits(strings, encoding.sub_scales.bits)[..., : encoding.sub_scale_count]
         return Codes(encoding, words.view(np.uint8).reshape(len(block), -1), scales, offsets, sub_scales)
 
@@ -166,9 +167,11 @@ def pack_codes(piece: Codes) -> PackedRange:
     for plane in _planes(encoding):
         for step, (line, shift, mask, place) in enumerate(plane.T):
             lines[:, :, line] |= (steps[:, :, step] >> place & mask) << shift
-    sections = [lines.view(np.uint8).reshape(len(lines), -1, encoding.scales_at), _interleave(piece.scales)]
+    sections = [_interleave(piece.scales)]
     if piece.offsets is not None:
         sections.append(_interleave(piece.offsets))
     if encoding.sub_scales and piece.sub_scales is not None:
         sections.append(_interleave(_join_bits(piece.sub_scales, encoding.sub_scales.bits)))
+    codes = lines.view(np.uint8).reshape(len(lines), -1, encoding.code_bytes)
+    sections.insert(len(sections) if encoding.codes_at else 0, codes)
     return PackedRange(encoding, np.concatenate(sections, axis=2), piece.order)

@@ -38,7 +38,7 @@ class Span:
         """A step's share of the lines ahead. Asked for all at once, they would stall the arithmetic behind them."""
         encoding = self._encoding
         share = -(-encoding.span_bytes * GROUP_COLUMNS // encoding.span)
-        ahead = PREFETCH_BYTES + encoding.scales_at - encoding.group_bytes  # a span's end is read first
+        ahead = PREFETCH_BYTES + max(0, encoding.scales_at - encoding.group_bytes)  # scales at the end are read early
         for line in range(0, share, CACHE_LINE_BYTES):
             if line * STEPS // share == step and self._lane == 0:
                 prefetch(self._start + group * share + (ahead + line))
@@ -47,11 +47,11 @@ class Span:
         return (self._start + at + self._lane * STEP_COLUMNS).load(self._isa.words)
 
     def _codes(self, group: Value, step: int, bits: range) -> Value:
-        codes = group.code.constant(self._isa.words, 0)
-        for field in self._encoding.fields(step):
+        encoding, codes = self._encoding, group.code.constant(self._isa.words, 0)
+        for field in encoding.fields(step):
             low, high = max(field.place, bits.start), min(field.place + field.width, bits.stop)
             if low < high:
-                line = self._words(group * self._encoding.group_bytes + field.line * LINE_BYTES)
+                line = self._words(group * encoding.group_bytes + (encoding.codes_at + field.line * LINE_BYTES))
                 down = field.shift - field.place + bits.start
                 mask = ((1 << (high - low)) - 1) << (low - bits.start)
                 codes |= (line >> down if down >= 0 else line << -down) & (0x01010101 * mask)

@@ -53,7 +53,7 @@ def test_the_stored_layout_of_offsets_and_sub_scales_is_the_documented_one():
     codes = random_codes(np.random.default_rng(0), "q4_k", 64, 256).map_rows(np.zeros_like)
     codes.codes[1, 32], codes.offsets[1, 0], codes.sub_scales[1, 0, 5] = 7, 1.0, 0b101101
     expected = np.zeros((4, 1, 2304), np.uint8)
-    expected[0, 0, 256 + 4] = 7  # the second group's first line
-    expected[0, 0, 2048 + 32 + 3] = 0x3C  # the minimums follow the scales
-    expected[0, 0, 2048 + 64 + 7], expected[0, 0, 2048 + 128 + 4] = 0b01 << 6, 0b1011  # bits 30 to 35
+    expected[0, 0, 256 + 256 + 4] = 7  # the second group's first line
+    expected[0, 0, 32 + 3] = 0x3C  # the minimums follow the scales
+    expected[0, 0, 64 + 7], expected[0, 0, 128 + 4] = 0b01 << 6, 0b1011  # bits 30 to 35
     assert np.array_equal(pack_codes(codes).data, expected)
