@@ -11,7 +11,7 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from engines.errors import LaminaError
-from engines.formats.source import CONFIG_FILE, FRESH_COPY, read_json
+from engines.formats.source import CONFIG_FILE, FRESH_COPY, MissingWeight, UnreadWeight, read_json
 from engines.models.config import MOST_LAYERS, Config, Unsupported
 
 _WRITERS = (modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES)
@@ -62,13 +62,11 @@ def open_model(folder: Path, number_bytes: int) -> Any:
     except Exception as error:  # transformers raises a dozen kinds
         raise LaminaError(f"The model's weights or config are not valid. {FRESH_COPY}") from error
     if missing := report["missing_keys"]:
-        raise LaminaError(f"The model's weights are incomplete: {min(missing)} is missing. {FRESH_COPY}")
+        raise MissingWeight(min(missing))
     if mismatched := report["mismatched_keys"]:
         raise LaminaError(f"The model's weights do not match its config at {min(mismatched)[0]}. {FRESH_COPY}")
     if unread := _unread_layer_weights(model, report["unexpected_keys"]):
-        raise LaminaError(
-            f"The model has more layers or parts than its config names, such as {min(unread)}. {FRESH_COPY}"
-        )
+        raise UnreadWeight(min(unread))
     return model.eval().requires_grad_(False)
 
 

@@ -11,11 +11,11 @@ from engines.formats.text_files import decode_text
 
 CONFIG_FILE = "config.json"
 SENTENCEPIECE_FILE = "tokenizer.model"
+QUANTISATION_FILES = ("quantize_config.json", "quant_config.json")  # each overrides the next, and the config
 _DESCRIPTION_FILES = (
     CONFIG_FILE,
     "generation_config.json",
-    "quantize_config.json",
-    "quant_config.json",
+    *QUANTISATION_FILES,
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
@@ -24,6 +24,16 @@ _DESCRIPTION_FILES = (
 _TOKENIZERS = (("tokenizer.json",), (SENTENCEPIECE_FILE,), ("vocab.json", "merges.txt"))  # in order of preference
 LARGEST_DESCRIPTION_BYTES = 256 << 20  # the largest vocabularies take about 35 MB
 FRESH_COPY = "Get a fresh copy of the model."
+
+
+class MissingWeight(LaminaError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The model's weights are incomplete: {name} is missing. {FRESH_COPY}")
+
+
+class UnreadWeight(LaminaError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The model has more layers or parts than its config names, such as {name}. {FRESH_COPY}")
 
 
 def require_small(name: str, size: int) -> None:

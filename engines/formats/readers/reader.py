@@ -10,7 +10,7 @@ import numpy as np
 from engines.errors import LaminaError
 from engines.formats.codes import Codes, Floats, stack
 from engines.formats.encodings import Layout, round_up
-from engines.formats.source import FRESH_COPY
+from engines.formats.source import FRESH_COPY, MissingWeight, UnreadWeight
 from engines.layers.parts import Tensor
 
 _DERIVED = ".rotary_emb.inv_freq"  # old checkpoints store it; it follows from the config
@@ -54,9 +54,7 @@ class Reader:
             else:
                 matters = name.startswith("model.layers.") and not name.endswith(_DERIVED)
             if matters:
-                raise LaminaError(
-                    f"The model has more layers or parts than its config names, such as {name}. {FRESH_COPY}"
-                )
+                raise UnreadWeight(name)
 
     def holds(self, tensor: Tensor) -> bool:
         return self._holder(tensor).name in self.tensors
@@ -66,7 +64,7 @@ class Reader:
         holder = self._holder(tensor)
         stored = self.tensors.get(holder.name)
         if stored is None:
-            raise LaminaError(f"The model's weights are incomplete: {holder.name} is missing. {FRESH_COPY}")
+            raise MissingWeight(holder.name)
         layout = stored.layout
         padded = (
             round_up(holder.shape[0], stored.row_multiple if isinstance(stored, Padded) else 1),

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from engines.errors import LaminaError
-from engines.formats.source import CONFIG_FILE, FRESH_COPY, read_json
+from engines.formats.source import CONFIG_FILE, FRESH_COPY, QUANTISATION_FILES, read_json
 from engines.models.config import Config
 
 GPTQ_WIDTHS = (2, 3, 4, 8)
-_OWN_FILES = ("quant_config.json", "quantize_config.json")  # each overrides the config and the one before
 _LAYOUTS = {"gptq": ("gptq", "gptq_v2"), "awq": ("gemm",)}
 _WIDTHS = {"gptq": GPTQ_WIDTHS, "awq": (4,)}
 _ALIASES = {"w_bit": "bits", "q_group_size": "group_size", "method": "quant_method", "checkpoint_format": "format"}
@@ -53,7 +52,7 @@ def require_readable(config_fields: Mapping[str, Any]) -> None:
 
 def read_settings(folder: Path) -> Settings:
     fields = _stated_in(read_json(folder / CONFIG_FILE))
-    for name in _OWN_FILES:
+    for name in reversed(QUANTISATION_FILES):
         if (folder / name).is_file():
             fields |= _without_aliases(read_json(folder / name))
     return _checked(fields)
